@@ -1,0 +1,34 @@
+"""Build thermokin from the metadata in settings.ini."""
+
+from configparser import ConfigParser
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+ROOT = Path(__file__).parent
+parser = ConfigParser(interpolation=None)
+parser.read(ROOT / "settings.ini", encoding="utf-8")
+settings = parser["DEFAULT"]
+
+setup(
+    name=settings["lib_name"],
+    version=settings["version"],
+    description=settings["description"],
+    long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    author=settings["author"],
+    license_expression=settings["license"],
+    python_requires=f">={settings['min_python']}",
+    install_requires=settings["requirements"].split(),
+    extras_require={
+        key.removesuffix("_requirements"): value.split()
+        for key, value in settings.items()
+        if key.endswith("_requirements")
+    },
+    packages=find_packages(include=["thermokin", "thermokin.*"]),
+    package_data={"thermokin": ["py.typed", "*.pyi", "data/*"]},
+    entry_points={
+        "console_scripts": ["thermokin = thermokin.cli:main"],
+        "nbdev": ["thermokin = thermokin._modidx:d"],
+    },
+)
