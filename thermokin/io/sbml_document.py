@@ -94,9 +94,7 @@ def _flatten(document: Any, root: Element, path: str) -> None:
         raise ThermokinError("libsbml cannot flatten the submodels. Validate the file.")
 
 # %% ../../nbs/api/io/sbml_document.ipynb #175b97f3
-def flat_document(text: str, path: str = "") -> tuple[Any, Element, str]:
-    """Return the libsbml document of `text`, flat and of Level 2 or 3, its outline and text."""
-    text = text.lstrip()
+def _parsed(text: str) -> tuple[Any, Element, str]:
     root = outline(text.encode())
     # The text is decoded already, so whatever encoding it declares no longer applies.
     declared = '<?xml version="1.0" encoding="UTF-8"?>' + _DECLARATION.sub("", text)
@@ -104,6 +102,12 @@ def flat_document(text: str, path: str = "") -> tuple[Any, Element, str]:
     _check(document)
     if document.getModel() is None:
         raise ThermokinError("this SBML document has no model.")
+    return document, root, text
+
+
+def flat_document(text: str, path: str = "") -> tuple[Any, Element, str]:
+    """Return the libsbml document of `text`, flat and of Level 2 or 3, its outline and text."""
+    document, root, text = _parsed(text.lstrip())
     if document.getLevel() == 1:
         if not document.setLevelAndVersion(2, 4, False):
             raise ThermokinError("libsbml cannot convert this Level 1 model. Save it as Level 2.")
@@ -111,5 +115,4 @@ def flat_document(text: str, path: str = "") -> tuple[Any, Element, str]:
         _flatten(document, root, path)
     else:
         return document, root, text
-    text = libsbml.writeSBMLToString(document)
-    return document, outline(text.encode()), text
+    return _parsed(libsbml.writeSBMLToString(document))

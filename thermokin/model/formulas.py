@@ -54,7 +54,7 @@ _INFIX: Mapping[str, tuple[int, Callable[[Expr, Expr], Expr]]] = {
 }
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "^"}
 _SIGNS |= {"lt": "<", "le": "<=", "eq": "=="}
-_FUNCTIONS = [*sorted(OPERATIONS.keys() - _SIGNS.keys() - {"if", "neg"}), "log", "pow", "piecewise"]
+_FUNCTIONS = [*sorted(OPERATIONS.keys() - _SIGNS.keys() - {"neg"}), "log", "pow", "piecewise"]
 
 
 def _call(name: str, args: list[Expr]) -> Expr:
@@ -69,7 +69,7 @@ def _call(name: str, args: list[Expr]) -> Expr:
         for value, condition in zip(args[-3::-2], args[-2::-2], strict=True):
             result = apply("if", condition, value, result)
         return result
-    if len(args) != (wanted := 2 if name == "pow" else 1):
+    if len(args) != (wanted := {"pow": 2, "if": 3}.get(name, 1)):
         raise ThermokinError(f"{name} takes {wanted} value(s), not {len(args)}.")
     return apply("ln" if name == "log" else name, *args)
 
