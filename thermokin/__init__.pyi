@@ -7,3 +7,12 @@ from .model.network import Network as Network
 from .model.stoichiometry import conservation_laws as conservation_laws
 from .model.stoichiometry import cycles as cycles
 from .model.stoichiometry import stoichiometry as stoichiometry
+from .modularity.kig import closure as closure
+from .modularity.kig import kig as kig
+from .modularity.kig import locally_independent as locally_independent
+from .modularity.kig import parents as parents
+from .modularity.kig import undirected_kig as undirected_kig
+from .modularity.modules import Modularization as Modularization
+from .modularity.modules import modularize as modularize
+from .modularity.queries import independent as independent
+from .simulation.deterministic import simulate as simulate
