@@ -77,10 +77,9 @@ class _Reader:
         self.declare(name, number(part.getSize()) if part.isSetSize() else ONE)
         return name
 
-    def species(self, part: Any, points: Container[str]) -> Species:
+    def species(self, part: Any) -> Species:
         name, compartment = part.getId(), part.getCompartment()
-        is_amount = part.getHasOnlySubstanceUnits() or compartment in points
-        volume, value = ONE if compartment in points else symbol(compartment), MISSING
+        is_amount, volume, value = part.getHasOnlySubstanceUnits(), symbol(compartment), MISSING
         if part.isSetInitialAmount():
             value = number(part.getInitialAmount()) / (ONE if is_amount else volume)
         elif part.isSetInitialConcentration():
@@ -254,10 +253,8 @@ def _network(document: Any, root: Element, source: Source) -> Network:
             uri = root.attributes.get(f"xmlns:{package}", "")
             if not any(f"/{known}/" in uri for known in _PACKAGES):
                 reader.refuse(f"the SBML package {package}")
-    spaces = list(_each(model.getListOfCompartments()))
-    points = {space.getId() for space in spaces if space.getSpatialDimensionsAsDouble() == 0}
-    compartments = tuple(map(reader.compartment, spaces))
-    species = tuple(reader.species(part, points) for part in _each(model.getListOfSpecies()))
+    compartments = tuple(map(reader.compartment, _each(model.getListOfCompartments())))
+    species = tuple(map(reader.species, _each(model.getListOfSpecies())))
     for parameter in _each(model.getListOfParameters()):
         reader.declare(parameter.getId(), _value(parameter))
     reactions = [reader.reaction(part) for part in _each(model.getListOfReactions())]
