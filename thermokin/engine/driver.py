@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .codegen import Calls
+from .events import run_jumps
 from .jit import jit_in_place, jit_inner
 from thermokin.engine.rosenbrock import (
     ATOL,
@@ -142,37 +143,9 @@ def _first_change(model: Model, memory: Floats, lane: int, t0: float, t1: float)
 
 
 @jit_inner
-def _run_jumps(model: Model, memory: Floats, lane: int) -> bool:
-    jumps, table = model.jumps, model.assignments
-    for _ in range(10_000):
-        run_kernel(model.calls, Kernel.WATCH.value, memory)
-        run_kernel(model.calls, Kernel.ASSIGN.value, memory)
-        first = -1
-        for e in range(len(jumps)):
-            is_true, was_true, queued = memory[jumps[e, 0], lane] != 0, jumps[e, 1], jumps[e, 2]
-            if is_true and not memory[was_true, lane]:
-                memory[queued, lane] = 1
-                for a in range(jumps[e, 3], jumps[e, 4]):
-                    memory[table[a, 3], lane] = memory[table[a, 1], lane]
-            elif not is_true and not jumps[e, 5]:
-                memory[queued, lane] = 0
-            memory[was_true, lane] = is_true
-            if first < 0 and memory[queued, lane]:
-                first = e
-        if first < 0:
-            return True
-        memory[jumps[first, 2], lane] = 0
-        for a in range(jumps[first, 3], jumps[first, 4]):
-            value = memory[table[a, 3 if jumps[first, 6] else 1], lane]
-            memory[table[a, 3], lane] = value * memory[table[a, 2], lane]
-        for a in range(jumps[first, 3], jumps[first, 4]):
-            memory[table[a, 0], lane] = memory[table[a, 3], lane]
-    return False
-
-
-@jit_inner
 def _begin(model: Model, job: Job, memory: Floats, clocks: Floats, lane: int) -> bool:
-    if not _run_jumps(model, memory, lane):
+    watch, assign = Kernel.WATCH.value, Kernel.ASSIGN.value
+    if not run_jumps(model.calls, watch, assign, model.jumps, model.assignments, memory, lane):
         return False
     live, count = model.layout[_LIVE], model.layout[_SWITCHES]
     for row in range(live, live + count):

@@ -15,6 +15,7 @@ from itertools import chain
 import numpy as np
 
 from .codegen import Machine
+from .events import write_jumps
 from .program import NOTHING_ROW, ONE_ROW, ZERO_ROW, Block, Program
 from .sparse import write_factor, write_solve
 from .system import System, hoist, switches
@@ -247,9 +248,7 @@ class Stepper:
     """The program of a `System`, and the tables that tell the driver where things are.
 
     `layout` holds the number of states and of switches, and the first row of the old states, the
-    curve and the switches. `jumps` has a line for each: the rows of its trigger, of that trigger as
-    last seen and of its place in the queue, its range in `assignments`, and its two options.
-    `assignments` has the rows of the target, the value, the factor and the value as saved.
+    curve and the switches. `jumps` and `assignments` are the tables of `write_jumps`.
     """
 
     def __init__(self, system: System, lanes: int) -> None:
@@ -257,7 +256,7 @@ class Stepper:
         program.rows(SLOTS - NOW, visible=True)
         leaves = [*system.states, *system.constants]
         slots = dict(zip(leaves, program.rows(len(leaves), visible=True), strict=True))
-        armed, queued = (program.rows(len(system.jumps), visible=True) for _ in range(2))
+        armed = program.rows(len(system.jumps), visible=True)
         old, curve = program.rows(n, visible=True), program.rows(4 * n, visible=True)
         live = program.rows(2 * len(watched), visible=True)
 
@@ -277,33 +276,14 @@ class Stepper:
             program.add_up(same, program.constant(len(same)), CHANGED)
         kernels.append([program.block()])
 
-        changes = [change for jump in system.jumps for change in jump.assignments]
-        formulas = [part for _, *parts in changes for part in parts]
-        values = program.compute(formulas, inputs)
+        self.jumps, self.assignments = write_jumps(
+            program, system.jumps, inputs, SLOTS, triggers, armed
+        )
         kernels.append([program.block()])
         outputs = program.compute(system.outputs, inputs)
         kernels.append([program.block()])
-        program.visible.update(values + outputs)
+        program.visible.update(outputs)
 
-        saved = program.rows(len(changes), visible=True)
-        targets = [SLOTS + slot for slot, _, _ in changes]
-        table = zip(targets, values[::2], values[1::2], saved, strict=True)
-        self.assignments = np.array(list(table), np.int64).reshape(-1, 4)
-        ends = np.cumsum([0, *(len(jump.assignments) for jump in system.jumps)])
-        self.jumps = np.array(
-            [
-                [
-                    triggers[e],
-                    armed[e],
-                    queued[e],
-                    *ends[e : e + 2],
-                    j.persistent,
-                    j.values_at_trigger,
-                ]
-                for e, j in enumerate(system.jumps)
-            ],
-            np.int64,
-        ).reshape(-1, 7)
         self.layout = np.array([n, len(watched), old.start, curve.start, live.start], np.int64)
         self.rows = inputs | dict(zip(system.outputs, outputs, strict=True))
         self.follows_time = stages.is_timed
