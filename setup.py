@@ -28,7 +28,7 @@ setup(
     packages=find_packages(include=["thermokin", "thermokin.*"]),
     package_data={"thermokin": ["py.typed", "*.pyi", "data/*"]},
     entry_points={
-        "console_scripts": ["thermokin = thermokin.cli:main"],
+        "console_scripts": ["thermokin = thermokin.cli.main:main"],
         "nbdev": ["thermokin = thermokin._modidx:d"],
     },
 )

@@ -16,3 +16,16 @@ from .modularity.modules import Modularization as Modularization
 from .modularity.modules import modularize as modularize
 from .modularity.queries import independent as independent
 from .simulation.deterministic import simulate as simulate
+from .io.tables import read_conditions as read_conditions
+from .io.tables import read_data as read_data
+from .simulation.equilibrium import equilibrium as equilibrium
+from .thermo.constraints import constraints as constraints
+from .simulation.stochastic import gillespie as gillespie
+from .simulation.stochastic import gillespie_moments as gillespie_moments
+from .inference.repair import repair as repair
+from .simulation.energetics import energetics as energetics
+from .simulation.energetics import steady_state as steady_state
+from .thermo.audit import audit as audit
+from .thermo.projection import changed_values as changed_values
+from .thermo.report import Audit as Audit
+from . import examples as examples

@@ -37,6 +37,7 @@ _SLOPES: Mapping[str, Callable[[Expr, Expr], Expr]] = {
     "acosh": lambda a, y: 1 / apply("sqrt", a * a - 1),
     "atanh": lambda a, y: 1 / (1 - a * a),
     "gamma": _gamma_slope,
+    "erfc": lambda a, y: -2 / math.sqrt(math.pi) * apply("exp", -a * a),
 }
 
 

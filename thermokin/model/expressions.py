@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable, Container, Iterable, Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -23,10 +23,10 @@ __all__ = ['Floats', 'T', 'OPERATIONS', 'TIME', 'ZERO', 'ONE', 'MISSING', 'Expr'
            'product', 'walk', 'fold', 'names_in', 'substitute', 'evaluate']
 
 # %% ../../nbs/api/model/expressions.ipynb #2118cdc0
-def _gamma(x: Floats) -> Any:
-    from scipy.special import gamma
+def _special(name: str, x: Floats) -> Any:
+    import scipy.special
 
-    return gamma(x)
+    return getattr(scipy.special, name)(x)
 
 
 OPERATIONS: Mapping[str, Callable[..., Any]] = {
@@ -43,7 +43,7 @@ OPERATIONS: Mapping[str, Callable[..., Any]] = {
     "eq": lambda a, b: np.equal(a, b) * 1.0,
     "if": lambda test, a, b: np.where(test != 0, a, b),
     "ln": np.log,
-    "gamma": _gamma,
+    **{name: partial(_special, name) for name in ("gamma", "erfc")},
     **{name: getattr(np, name) for name in ("exp", "log10", "sqrt", "abs", "floor", "ceil")},
     **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{name: getattr(np, name) for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")},
