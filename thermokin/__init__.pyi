@@ -29,3 +29,16 @@ from .thermo.audit import audit as audit
 from .thermo.projection import changed_values as changed_values
 from .thermo.report import Audit as Audit
 from . import examples as examples
+from .inference.noise import Noise as Noise
+from .inference.paper import paper_priors as paper_priors
+from .inference.priors import Arrhenius as Arrhenius
+from .inference.priors import Bounds as Bounds
+from .inference.priors import EquilibriumPrior as EquilibriumPrior
+from .inference.priors import InverseGamma as InverseGamma
+from .inference.priors import Laplace as Laplace
+from .inference.priors import LogNormal as LogNormal
+from .inference.priors import LogUniform as LogUniform
+from .inference.priors import Normal as Normal
+from .inference.priors import Uniform as Uniform
+from .inference.problem import Problem as Problem
+from .plots.networks import plot_network as plot_network

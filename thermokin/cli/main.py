@@ -19,6 +19,8 @@ from ..errors import ThermokinError
 COMMANDS = {
     "demo": "fit the EGF/ERK example",
     "fit": "fit rate constants to measurements, under detailed balance",
+    "audit": "check that a model's cycles obey detailed balance",
+    "repair": "find the nearest rate constants that obey detailed balance",
     "simulate": "print time courses",
 }
 

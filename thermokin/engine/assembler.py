@@ -43,7 +43,7 @@ _RECIPES = {
     "copy": [(_LOAD, _R, _NONE, _A)],
 }
 _KINDS = (*OPCODES, "add", "mul", "copy")
-_SHORT, _BOOK = len(OPCODES), np.zeros((len(_KINDS), 5, 4), np.int64)
+_BOOK = np.zeros((len(_KINDS), 5, 4), np.int64)
 for _name, _recipe in _RECIPES.items():
     _BOOK[_KINDS.index(_name), : len(_recipe)] = _recipe
 
@@ -98,16 +98,17 @@ def _translate(code: Bytes, at: int, block: Block, book: Integers, stride: int, 
     places = 16 + np.arange(max(block.max(), NOTHING_ROW) + 1) * stride + offset
     cache, operands = np.zeros((_SCRATCH, 3), np.int64), np.zeros(_NONE + 1, np.int64)
     cache[:, _ROW], operands[_T] = -1, _SCRATCH
+    add, multiply, copy = len(book) - 3, len(book) - 2, len(book) - 1
     for line in range(len(block)):
         kind, out, a, b, c = block[line]
         if kind == 0 and (b == ONE_ROW or c == NOTHING_ROW):
-            kind = _SHORT + (2 if b == ONE_ROW and c == NOTHING_ROW else c == NOTHING_ROW)
-        if (kind < 2 or kind == _SHORT + 1) and places[b] < 16 <= places[a]:
+            kind = add if c != NOTHING_ROW else copy if b == ONE_ROW else multiply
+        if (kind < 2 or kind == multiply) and places[b] < 16 <= places[a]:
             a, b = b, a
         for row in (a, b, c):
             if places[row] < 16:
                 cache[places[row], _USED] = line + 1
-        if places[a] >= 16 and kind != _SHORT + 2:
+        if places[a] >= 16 and kind != copy:
             register = _idlest(cache)
             at = _release(code, at, cache, places, register, stride, offset)
             at = _encode(code, at, _LOAD, register, 0, places[a])

@@ -249,6 +249,8 @@ def _element(node: Expr, parts: Sequence[str], ids: Mapping[str, str]) -> str:
         case "if":
             piece = f"<piece>{parts[1]}{parts[0]}</piece>"
             return f"<piecewise>{piece}<otherwise>{parts[2]}</otherwise></piecewise>"
+        case op if op not in _ELEMENTS:
+            raise ThermokinError(f"SBML has no function {op}. Write the model without it.")
         case "add" | "mul" if node.args[0].op == node.op:
             return f"{parts[0].removesuffix('</apply>')}{parts[1]}</apply>"
     return f"<apply><{_ELEMENTS[node.op]}/>{''.join(parts)}</apply>"

@@ -9,7 +9,7 @@ __all__ = ['NAMESPACE', 'to_sbml', 'write_sbml']
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import fields
 from xml.sax.saxutils import quoteattr
 
 from ..errors import ThermokinError
@@ -35,8 +35,9 @@ def _elements(model: Element) -> dict[tuple[str, ...], Element]:
     return places
 
 
-def _edits(xml: bytes, net: Network, source: Source, changed: Iterable[str]) -> Iterator[Edit]:
-    (model,) = outline(xml).find("model")
+def _edits(
+    xml: bytes, model: Element, net: Network, source: Source, changed: Iterable[str]
+) -> Iterator[Edit]:
     elements, replaced = _elements(model), set()
     amounts = {species.name for species in net.species_details if species.is_amount}
     for name in changed:
@@ -58,21 +59,44 @@ def _edits(xml: bytes, net: Network, source: Source, changed: Iterable[str]) -> 
         yield from (remove(xml, part) for part in ([group] if stale and stale == parts else stale))
 
 
+def _additions(xml: bytes, model: Element, values: Mapping[str, float]) -> Edit:
+    taken = {part.attributes.get("id", "") for part in model.find("*", "*")}
+    prefix = xml[model.begin + 1 : xml.index(b"model", model.begin)].decode()
+    lines = []
+    for name, value in values.items():
+        taken.add(new := unused_name(_ids([name])[name], taken))
+        lines.append(_tag(f"{prefix}parameter", id=new, name=name, value=value, constant=True))
+    for group in model.find("listOfParameters"):
+        if group.children:
+            return group.close, group.close, "\n".join([*lines, ""]).encode()
+        return *remove(xml, group)[:2], _tag(f"{prefix}listOfParameters", lines).encode()
+    # Level 2 fixes the order of the lists.
+    later = ("InitialAssignments", "Rules", "Constraints", "Reactions", "Events")
+    at = min([part.begin for kind in later for part in model.find(f"listOf{kind}")] + [model.close])
+    return at, at, f"{_tag(f'{prefix}listOfParameters', lines)}\n".encode()
+
+
+def _structure(net: Network) -> list[object]:
+    return [
+        getattr(net, part.name) for part in fields(net) if part.name not in ("values", "source")
+    ]
+
+
 def _patched(net: Network, source: Source) -> str | None:
     original = parse_sbml(source.text, source.path)
-    if (
-        net.values.keys() != original.values.keys()
-        or replace(net, values=original.values) != original
-    ):
+    if original.values.keys() - net.values.keys() or _structure(net) != _structure(original):
         return None
-    changed = [name for name, value in net.values.items() if value is not original.values[name]]
+    changed = [name for name, value in net.values.items() if value is not original.values.get(name)]
     if not all(
         net.values[name].op == "number" and math.isfinite(net.values[name].value)
         for name in changed
     ):
         return None
     xml = source.text.encode()
-    return edited(xml, _edits(xml, net, source, changed)).decode()
+    (model,) = outline(xml).find("model")
+    added = {name: net.start[name] for name in changed if name not in original.values}
+    edits = [*_edits(xml, model, net, source, [name for name in changed if name not in added])]
+    return edited(xml, edits + ([_additions(xml, model, added)] if added else [])).decode()
 
 # %% ../../nbs/api/io/sbml_export.ipynb #2ac3fb3a
 def _tag(tag: str, content: Iterable[str] = (), **attributes: str | float | bool | None) -> str:

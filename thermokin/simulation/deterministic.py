@@ -65,7 +65,7 @@ def checked_draws(net: Network, draws: Any) -> tuple[list[str], Floats, pd.Index
     return names, points, table.index
 
 # %% ../../nbs/api/simulation/deterministic.ipynb #f79b0e42
-def reported(net: Network, report: str | Iterable[str] | None, amounts: bool) -> dict[str, Expr]:
+def reported(net: Network, report: str | Iterable[Any] | None, amounts: bool) -> dict[str, Expr]:
     """Return the formula of each thing to report: a symbol of the model, or a formula of them."""
     names = net.species if report is None else [report] if isinstance(report, str) else report
     model, symbols = equations(net), set(net.symbols)
@@ -95,7 +95,7 @@ def simulate(
     times: ArrayLike,
     conditions: Mapping[str, Condition] | None = None,
     draws: pd.DataFrame | None = None,
-    report: str | Iterable[str] | None = None,
+    report: str | Iterable[str] | Iterable[Expr] | None = None,
     amounts: bool = False,
     rtol: float = 1e-7,
     atol: float | None = None,

@@ -23,6 +23,7 @@ from thermokin.model.expressions import (
     apply,
     names_in,
     number,
+    rate_of,
     substitute,
     symbol,
     total,
@@ -34,6 +35,11 @@ from ..model.stoichiometry import Rational
 # %% ../../nbs/api/simulation/equations.ipynb #06804fe9
 def _hidden(kind: str, name: str) -> Expr:
     return symbol(f'{kind} "{name}"')  # no model's name can hold a quote
+
+
+def _can_jump(net: Network, name: str) -> bool:
+    assigned = {target for event in net.events for target, _ in event.assignments}
+    return not assigned.isdisjoint(names_in(*expanded([symbol(name)], net.definitions)))
 
 
 def _refuse_unsupported(net: Network) -> None:
@@ -67,7 +73,8 @@ class Equations:
             s.name: symbol(s.compartment)
             for s in net.species_details
             if s.compartment in changing and s.compartment is not None and not s.is_amount
-            if s.name in net.values and s.name not in net.rate_rules
+            if s.name in net.values
+            and (s.name not in net.rate_rules or _can_jump(net, s.compartment))
         }
         self.slots = {
             n: _hidden("amount", n) if n in self._volumes else symbol(n) for n in net.values
@@ -90,7 +97,11 @@ class Equations:
     def _find_flows(self) -> list[tuple[Expr, dict[str, Rational]]]:
         net = self._net
         result: list[tuple[Expr, dict[str, Rational]]]
-        result = [(rate, {name: 1}) for name, rate in net.rate_rules.items()]
+        result = []
+        for name, rate in net.rate_rules.items():
+            if volume := self._volumes.get(name):  # the rule is for the concentration
+                rate = rate * volume + symbol(name) * rate_of(volume.name)
+            result.append((rate, {name: 1}))
         for reaction in net.reactions:
             column: dict[str, Rational] = {}
             for name, change in reaction.changes.items():

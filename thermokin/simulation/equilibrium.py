@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..errors import ThermokinError, located
-from ..model.expressions import ZERO, Floats, evaluate, names_in
+from ..model.expressions import TIME, ZERO, Floats, evaluate, names_in, walk
 from ..model.network import Network
 from ..model.stoichiometry import null_space
 from ..thermo.constraints import TOLERANCE
@@ -60,6 +60,8 @@ def _equilibrium(net: Network) -> list[float]:
                 f"{step.name} has no equilibrium, as {step.reason}. For the steady state, simulate"
                 " to the time inf."
             )
+        if TIME in walk([step.constant]):
+            raise ThermokinError(f"{step.name} has no equilibrium, as its K changes with time.")
         for name in names_in(step.forward, step.reverse):
             if np.isnan(net.start[name]):
                 raise ThermokinError(f"{name} has no value.")

@@ -15,9 +15,9 @@ from typing import Literal
 import numpy as np
 
 from ..model.algebra import directions, powers
+from ..model.channels import is_falling
 from thermokin.model.expressions import (
     ONE,
-    TIME,
     ZERO,
     Expr,
     evaluate,
@@ -59,7 +59,7 @@ class Step:
 # %% ../../nbs/api/thermo/steps.ipynb #9868bed7
 class _Reader:
     def __init__(self, net: Network, varied: Collection[str]) -> None:
-        self.moving = {*net.species, *net.varying}
+        self.species, self.moving = set(net.species), {*net.species, *net.varying}
         formulas = {**net.values, **net.definitions}
         kept = self.moving | set(varied)
         self.definitions = {n: v for n, v in formulas.items() if v.op != "number" and n not in kept}
@@ -81,23 +81,36 @@ class _Reader:
         factors = powers(ratio)
         above = product(factor ** float(n) for factor, n in factors.items() if n > 0)
         constant = above / product(factor ** float(-n) for factor, n in factors.items() if n < 0)
-        left = [name for name in names_in(constant) if name in self.moving]
-        left += ["time"] * (TIME in walk([constant]))
-        if left:
-            # Hold the parameters still, and scatter only what should cancel.
-            trial = {n: v if n in self.moving else np.ravel(v)[0] for n, v in self.trial.items()}
-            values = evaluate(constant, trial, self.time)
-            (constant,) = substitute([constant], dict.fromkeys([TIME, *map(symbol, left)], ONE))
-            if not np.allclose(values, evaluate(constant, trial), rtol=1e-8, atol=0):
+        if left := [name for name in names_in(constant) if name in self.species]:
+            values = evaluate(constant, self.trial, self.time)
+            (constant,) = substitute([constant], dict.fromkeys(map(symbol, left), ONE))
+            if not np.allclose(values, evaluate(constant, self.trial, self.time), 1e-8, 0):
                 reason = f"where its rate is zero depends on {', '.join(left)}"
                 return replace(step, kind="unchecked", reason=reason)
-        if not np.all(evaluate(constant, self.trial) > 0):
+        if not np.any(evaluate(constant, self.trial, self.time) > 0):
             return replace(step, kind="unchecked", reason=f"its K, {constant}, is not positive")
         return replace(step, kind="reversible", reason="", constant=constant)
 
+    def split(self, reaction: Reaction, rate: Expr, own: Collection[str]) -> tuple[Expr, Expr]:
+        sums = [node for node in walk([rate]) if node.op in ("add", "sub")]
+        hidden = {
+            node: symbol(f'"{i}"')
+            for i, node in enumerate(sums)
+            if is_falling(node, reaction) or not any(name in own for name in names_in(node))
+        }
+        (rest,) = substitute([rate], hidden) if hidden else [rate]
+        if not hidden or not any(name in own for name in names_in(rest)):
+            return directions(rate)
+        parts = substitute(directions(rest), {name: node for node, name in hidden.items()})
+        if np.all(evaluate(parts[0] + parts[1], self.trial, self.time) < 0):
+            return -parts[1], -parts[0]
+        return parts[0], parts[1]
+
     def classify(self, reaction: Reaction, rate: Expr | None, step: Step, driven: bool) -> Step:
         if rate is not None:
-            forward, reverse = (ZERO if self.is_off(v) else v for v in directions(rate))
+            forward, reverse = (
+                ZERO if self.is_off(v) else v for v in self.split(reaction, rate, step.change)
+            )
             step = replace(step, forward=forward, reverse=reverse)
         if driven:
             return replace(step, kind="driven", reason="it uses a fuel that the model leaves out")
