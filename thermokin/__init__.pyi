@@ -42,3 +42,10 @@ from .inference.priors import Normal as Normal
 from .inference.priors import Uniform as Uniform
 from .inference.problem import Problem as Problem
 from .plots.networks import plot_network as plot_network
+from .simulation.paths import Path as Path
+from .simulation.paths import sample_paths as sample_paths
+from .inference.fitting import fit as fit
+from .inference.mem import MEM as MEM
+from .inference.result import Fit as Fit
+from .inference.synthetic import dynamics_errors as dynamics_errors
+from .inference.synthetic import synthetic_data as synthetic_data
