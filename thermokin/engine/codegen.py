@@ -97,6 +97,10 @@ done:
 
 
 def _instruction(op: str, r: str, a: str, b: str, c: str) -> str:
+    if op in ("fma", "fnma") and b == _KNOWN_ROWS[ONE_ROW]:  # the same bits, on more of the units
+        return f"{r} = {'fadd' if op == 'fma' else 'fsub'} VECTOR {c}, {a}"
+    if op == "fma" and c == _KNOWN_ROWS[NOTHING_ROW]:
+        return f"{r} = fmul VECTOR {a}, {b}"
     if op == "fma":
         return f"{r} = call VECTOR @llvm.fmuladd.SUFFIX(VECTOR {a}, VECTOR {b}, VECTOR {c})"
     if op == "fnma":
@@ -219,15 +223,14 @@ class Machine:
         self.is_compiled = False
         self._lock = threading.Lock()
         self._code: list[Any] = []  # owns the memory that `calls` points to
+        self._interpreter = _interpreter(lanes)  # held, since racing threads may each make one
         self.calls = self._link(self.kernels, {})
 
     def _link(self, kernels: Sequence[Kernel], compiled: dict[int, int]) -> Calls:
         rest = {id(b): b for kernel in kernels for b in kernel if id(b) not in compiled}
-        if CAN_ASSEMBLE and rest:
+        if CAN_ASSEMBLE and rest and self.lanes % 4 == 0:
             with suppress(PermissionError):  # a hardened system may forbid it
-                code, addresses = assemble(
-                    [*rest.values()], self.lanes, _interpreter(self.lanes)[1]
-                )
+                code, addresses = assemble([*rest.values()], self.lanes, self._interpreter[1])
                 self._code.append(code)
                 compiled = compiled | dict(zip(rest, addresses, strict=True))
         entries = {key: (address, 0) for key, address in compiled.items()}
@@ -237,7 +240,7 @@ class Machine:
                 if id(block) not in entries:
                     table = _table(block, self.lanes)
                     self._code.append(table)
-                    entries[id(block)] = _interpreter(self.lanes)[1], table.ctypes.data
+                    entries[id(block)] = self._interpreter[1], table.ctypes.data
                 calls[k, i] = entries[id(block)]
         return calls
 

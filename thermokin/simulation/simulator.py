@@ -49,7 +49,8 @@ class Starts:
                         value, len(varied) + len(formulas)
                     )
         later = [v for periods in experiments for _, c in periods[1:] for v in c.values()]
-        blank = [n for n in net.values if np.isnan(base[source[:, column[n]] < 0, column[n]]).any()]
+        is_blank = (np.isnan(base) & (source < 0)).any(axis=0)
+        blank = [name for name, i in column.items() if is_blank[i]]
         blank = [name for name in blank if net.values[name].op == "number"]
         if blank:
             used = {*model.needed, *names_in(*model.at_start([*formulas, *later, *outputs]))}
