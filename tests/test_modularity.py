@@ -320,7 +320,7 @@ def test_results_pickle_and_keep_names_as_text():
     [
         (lambda net: tk.modularize(net, "cliques"), "Did you mean 'clique'"),
         (lambda net: tk.modularize(net, given="gp2"), "Did you mean 'gP2'"),
-        (lambda net: tk.modularize(net, modules=[["g", "R"]]), "No module holds P"),
+        (lambda net: tk.modularize(net, modules=[["g", "R"]]), "no module holds P"),
         (lambda net: tk.modularize(net, modules=["gR", ["R", "P"], ["P", "g"]]), "not a species"),
         (lambda net: tk.modularize(net).merge(0, 2), "no module 2"),
         (lambda net: tk.modularize(net).merge("g", "R"), "g is in modules 0, 1"),
@@ -328,7 +328,7 @@ def test_results_pickle_and_keep_names_as_text():
         (lambda net: tk.modularize(net).copy_species("R"), "both"),
         (lambda net: tk.independent(net, "g", "R", "g"), "two of the three"),
         (lambda net: tk.parents(net, "g"), "graph that kig returns"),
-        (lambda net: tk.kig(GENE), "Expected a Network"),
+        (lambda net: tk.kig(GENE), "expected a Network"),
         (
             lambda net: tk.modularize(
                 net, modules=[["g", "R"], ["R", "P"], ["P", "P2", "gP2", "g"]]

@@ -150,9 +150,27 @@ def test_laws_that_vanish_in_time_raise_no_alarm(method):
 
 
 @methods
+@pytest.mark.parametrize(
+    ("text", "survival"),
+    [
+        ("2 A -> ; sqrt(k) \n k = 0.25 \n A = 2", math.exp(-1)),
+        ("A -> ; rate = A * sqrt((k - 3)^2) \n k = 2 \n A = 1", math.exp(-1)),
+        ("A -> ; rate = A / (A + B) \n B -> ; 1 \n A = 1", math.exp(-1)),  # 0 / 0 once A is gone
+        ("A -> ; rate = A \n 2 A -> A ; rate = A * (A - 1) \n A = 1", math.exp(-1)),
+        ("A + 2 E -> 2 E ; 0.5 \n A = 1 \n E = 3", math.exp(-3)),
+        ("A + 2 $E -> ; 2 \n A = 1 \n E = 0.5", math.exp(-0.5)),
+    ],
+)
+def test_awkward_laws(method, text, survival):
+    left = tk.gillespie(tk.parse_reactions(text), [1], 5000, 1, "A > 0", method=method)
+    assert_distribution(left, [1 - survival, survival])
+
+
+@methods
 def test_a_balanced_closed_network_settles_to_its_product_form(method):
     # A binding square whose cycle balances: 1 * 2 = 10 * 0.2.
-    text = "R + A <-> RA ; 1, 1 \n RA + B <-> RAB ; 1, 2 \n R + B <-> RB ; 1, 10 \n RB + A <-> RAB ; 5, 1"
+    text = "R + A <-> RA ; 1, 1 \n RA + B <-> RAB ; 1, 2 \n"
+    text += "R + B <-> RB ; 1, 10 \n RB + A <-> RAB ; 5, 1"
     net, volume = tk.parse_reactions(text + "\n R = 2 \n A = 3 \n B = 2.5"), 2
     ra, rb, rab = np.indices((5, 5, 5)).reshape(3, -1)
     counts = [4 - ra - rb - rab, 6 - ra - rab, 5 - rb - rab, ra, rb, rab]

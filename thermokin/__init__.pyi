@@ -49,3 +49,7 @@ from .inference.mem import MEM as MEM
 from .inference.result import Fit as Fit
 from .inference.synthetic import dynamics_errors as dynamics_errors
 from .inference.synthetic import synthetic_data as synthetic_data
+from .modularity.graphml import write_graphml as write_graphml
+from .plots.ensembles import plot_ensemble as plot_ensemble
+from .plots.modules import plot_kig as plot_kig
+from .plots.modules import plot_modules as plot_modules

@@ -22,6 +22,7 @@ COMMANDS = {
     "audit": "check that a model's cycles obey detailed balance",
     "repair": "find the nearest rate constants that obey detailed balance",
     "simulate": "print time courses",
+    "modules": "split a network into modules that are independent given what they share",
 }
 
 # %% ../../nbs/api/cli/main.ipynb #b7868861

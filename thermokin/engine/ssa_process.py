@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from .system import Jump
 from ..model.algebra import directions, gradient
-from ..model.expressions import MISSING, ONE, TIME, ZERO, Expr, apply, number, product, walk
+from ..model.expressions import MISSING, TIME, ZERO, Expr, apply, number, product, walk
 
 # %% ../../nbs/api/engine/ssa_process.ipynb #a9deee4e
 class Propensity(NamedTuple):

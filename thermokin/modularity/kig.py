@@ -45,7 +45,7 @@ def kig(net: Network, as_written: bool = False) -> nx.DiGraph[str]:
 # %% ../../nbs/api/modularity/kig.ipynb #614e446b
 def _nodes(graph: nx.DiGraph[str], names: Names) -> frozenset[str]:
     if not isinstance(graph, nx.DiGraph):
-        raise ThermokinError(f"Expected the graph that kig returns, not {type(graph).__name__}.")
+        raise ThermokinError(f"expected the graph that kig returns, not {type(graph).__name__}.")
     chosen = [names] if isinstance(names, str) else list(names)
     for name in chosen:
         if name not in graph:

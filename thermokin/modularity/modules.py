@@ -11,10 +11,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
 from itertools import pairwise
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import networkx as nx
+import numpy as np
 
 from ..errors import ThermokinError, unknown
 from ..model.network import Network
@@ -34,6 +34,7 @@ from .triangulation import bit_set, members
 
 if TYPE_CHECKING:
     import pandas as pd
+    import plotly.graph_objects as go
 
 MAX_SPECIES = 20_000
 
@@ -60,7 +61,7 @@ def _copy_once(scheme: Scheme, tree: trees.JunctionTree, module: int) -> trees.J
     for group in ambiguities(scheme, residual, boundary):
         if not group[0].is_reaction:
             raise ThermokinError(
-                f"No copy can make the path of module {module}'s boundary enough, because"
+                f"no copy can make the path of module {module}'s boundary enough, because"
                 f" {group[0].names[0]} changes it. Merge the modules that share those species."
             )
         moved = {name for jump in group for name in jump.change} - boundary
@@ -77,7 +78,7 @@ def _copy_once(scheme: Scheme, tree: trees.JunctionTree, module: int) -> trees.J
 
 
 def _whole(name: str, value: Any, least: int = 1) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
+    if not isinstance(value, int | np.integer) or int(value) < least:
         raise ThermokinError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 
@@ -172,7 +173,8 @@ class Modularization:
             ]
             refined = [str(i) for i, history in enumerate(self.histories) if history == "refined"]
             lines.append(
-                f"That history must also say which side moved for module {listing(refined)};"
+                f"That history must also say which side moved for module"
+                f"{'s' * (len(refined) > 1)} {listing(refined)};"
                 " copy_species() makes the boundaries' own paths enough."
                 if refined
                 else "Each boundary's own path is enough (Proposition 4.9)."
@@ -207,9 +209,9 @@ class Modularization:
                     f"{module} is in modules {listing(map(str, holders))}. Give one's number."
                 )
             return holders[0]
-        if _whole("A module's number", module, 0) >= len(self):
+        if _whole("a module's number", module, 0) >= len(self):
             raise ThermokinError(
-                f"There is no module {module}: they run from 0 to {len(self) - 1}."
+                f"there is no module {module}: they run from 0 to {len(self) - 1}."
             )
         return int(module)
 
@@ -224,7 +226,7 @@ class Modularization:
         Modules that lie between them are merged too, where the tree needs that.
         """
         if len(modules) < 2:
-            raise ThermokinError("Name two or more modules to merge, as in merge(0, 3).")
+            raise ThermokinError("name two or more modules to merge, as in merge(0, 3).")
         chosen = [self._position(module) for module in modules]
         return replace(self, junctions=trees.merge(self.junctions, chosen))
 
@@ -251,7 +253,7 @@ class Modularization:
         tree = self.junctions
         if (species is None) != (to is None):
             raise ThermokinError(
-                "Give both the species and the module to copy them to, or neither."
+                "give both the species and the module to copy them to, or neither."
             )
         if species is not None and to is not None:
             for name in self.scheme.select(species):
@@ -273,6 +275,12 @@ class Modularization:
         """
         path = self.junctions.path(self._holding(source), self._holding(target))
         return [self.modules[i] & self.modules[j] for i, j in pairwise(path)]
+
+    def plot(self) -> go.Figure:
+        """Draw the tree, with residuals in the boxes and separators on the edges."""
+        from thermokin.plots.modules import plot_modules
+
+        return plot_modules(self)
 
     def __len__(self) -> int:
         return len(self.junctions.sets)
@@ -327,7 +335,7 @@ def modularize(
     if level not in ("prime", "clique"):
         raise unknown(level, "a level", ["prime", "clique"])
     if isinstance(net, Network) and len(net.species) > MAX_SPECIES:
-        raise ThermokinError(f"The limit is {MAX_SPECIES:,} species, not {len(net.species):,}.")
+        raise ThermokinError(f"the limit is {MAX_SPECIES:,} species, not {len(net.species):,}.")
     scheme = read_scheme(net, as_written)
     hubs = scheme.select(given)
 
@@ -337,7 +345,7 @@ def modularize(
     if modules is not None:
         chosen = [scheme.select(module) | hubs for module in modules]
         if missing := set(scheme.species).difference(*chosen):
-            raise ThermokinError(f"No module holds {listing(scheme.ordered(missing))}. Add them.")
+            raise ThermokinError(f"no module holds {listing(scheme.ordered(missing))}. Add them.")
         return Modularization(scheme, trees.arrange([*map(bits, chosen)], scheme.species), {}, hubs)
     added = {} if as_written else mending_edges(scheme)
     # A hub that is joined to every species is in every clique, and adds no cycle.

@@ -21,7 +21,7 @@ from .scheme import Names, Scheme, read_scheme
 # %% ../../nbs/api/modularity/queries.ipynb #f87689d0
 def caveat(left_out: Iterable[str]) -> str:
     """Return the warning that goes with a claim about a scheme as written, if it needs one."""
-    missing = listing(left_out)
+    missing = " or ".join(listing(left_out).rsplit(", ", 1))
     return missing and f"This is about the scheme as written, without the model's {missing}."
 
 # %% ../../nbs/api/modularity/queries.ipynb #d03415f7

@@ -81,7 +81,7 @@ class Scheme:
         chosen = [names] if isinstance(names, str) else list(names)
         for name in chosen:
             if name in self.derived:
-                raise ThermokinError(f"A rule sets {name}. Name the species in that rule instead.")
+                raise ThermokinError(f"a rule sets {name}. Name the species in that rule instead.")
             if name not in self.position and name not in self.constant:
                 raise unknown(name, "a species of the model", self.species)
         return frozenset(chosen) - self.constant
@@ -110,7 +110,7 @@ def _reader(net: Network) -> Callable[[Expr], frozenset[str]]:
             for node in walk(formulas):
                 if node.op == "rate_of":
                     raise ThermokinError(
-                        f"A rate depends on the rate of change of {node.name}, which the"
+                        f"a rate depends on the rate of change of {node.name}, which the"
                         " independence graph cannot follow. Write that formula out."
                     )
             names = set(names_in(*formulas)) - found
@@ -124,7 +124,7 @@ def _reader(net: Network) -> Callable[[Expr], frozenset[str]]:
 def _true_jumps(net: Network) -> Iterator[Jump]:
     if net.unsupported:
         raise ThermokinError(
-            f"The model has {net.unsupported[0]}, so what its rates depend on is not known."
+            f"the model has {net.unsupported[0]}, so what its rates depend on is not known."
             " Remove that, or use as_written=True to study the reaction scheme alone."
         )
     reads = _reader(net)
@@ -180,7 +180,7 @@ def _left_out(net: Network) -> tuple[str, ...]:
 def read_scheme(net: Network, as_written: bool = False) -> Scheme:
     """Return the scheme of `net`, with reactions of equal net change merged into one jump."""
     if not isinstance(net, Network):
-        raise ThermokinError(f"Expected a Network, not {type(net).__name__}. Use read_model.")
+        raise ThermokinError(f"expected a Network, not {type(net).__name__}. Use read_model.")
     merged: dict[object, Jump] = {}
     for jump in _written_jumps(net) if as_written else _true_jumps(net):
         if not jump.change:
@@ -192,7 +192,7 @@ def read_scheme(net: Network, as_written: bool = False) -> Scheme:
         merged[key] = jump
     jumps = tuple(merged.values())
     if not jumps:
-        raise ThermokinError("No species of this model ever changes, so it has no dependences.")
+        raise ThermokinError("no species of this model ever changes, so it has no dependences.")
     if as_written:
         return Scheme(net.species, jumps, as_written=True, left_out=_left_out(net))
     species = tuple(name for name in net.species if name in net.varying)

@@ -15,13 +15,7 @@ import networkx as nx
 from networkx.utils import UnionFind
 
 from ..errors import ThermokinError
-from thermokin.modularity.triangulation import (
-    bit_set,
-    clique_tree,
-    is_complete,
-    members,
-    triangulate,
-)
+from .triangulation import clique_tree, is_complete, members, triangulate
 
 Edge = tuple[int, int]
 
@@ -153,7 +147,7 @@ def arrange(sets: Sequence[int], names: Sequence[str]) -> JunctionTree:
     for vertex, count in pieces.items():
         if count > 1:
             raise ThermokinError(
-                f"These modules overlap in a ring, so they form no tree. Add {names[vertex]} to"
+                f"these modules overlap in a ring, so they form no tree. Add {names[vertex]} to"
                 " the modules between those that hold it, or merge two modules."
             )
     return tree

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..engine.runtime import Integers, function
+from ..engine.ssa_driver import is_count
 from ..engine.ssa_process import propensity_of, timers
 from ..errors import ThermokinError, unknown
 from ..model.channels import look_alikes
@@ -72,7 +73,10 @@ class Path:
     @cached_property
     def _model(self) -> tuple[Molecular, Floats]:
         model, values = in_molecules(self.network, positive("volume", self.volume))
-        values[:, list(model.counted.values())] = values[:, list(model.counted.values())].round()
+        for name, slot in model.counted.items():
+            if not is_count.py_func(values[0, slot]):  # type: ignore[attr-defined]
+                raise ThermokinError(f"{name} starts at {values[0, slot]:g}. Give a whole count.")
+            values[0, slot] = round(values[0, slot])
         return model, values[0]
 
     @cached_property
@@ -227,10 +231,10 @@ def sample_paths(
     if runs > MAX_PATHS:
         raise ThermokinError(f"the limit is {MAX_PATHS:,} paths. For more runs use gillespie.")
     ensemble.request = ensemble.request._replace(logged=True)
-    names, paths = pd.Index([channel.name for channel in ensemble.model.channels]), []
+    names, paths = pd.Categorical([channel.name for channel in ensemble.model.channels]), []
     for first in range(0, runs, 16):
         for batch in ensemble.simulate(range(first, min(first + 16, runs)), workers, executor):
-            marks = pd.Categorical.from_codes(batch.log[:, 1].astype(int), names)
+            marks = names.take(batch.log[:, 1].astype(int))
             jumps = pd.DataFrame({"time": batch.log[:, 0].clip(max=until), "reaction": marks})
             paths.append(Path(net, jumps, until, volume))
         if ensemble.events > MAX_RESULTS / 2:

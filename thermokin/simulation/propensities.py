@@ -9,7 +9,7 @@ __all__ = ['VOLUME', 'MAX_ORDER', 'Molecular', 'in_molecules']
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from thermokin.model.expressions import (
     product,
     substitute,
     symbol,
+    walk,
 )
 from ..model.network import Network, expanded
 from .equations import Equations, equations
@@ -46,26 +47,37 @@ def _whole(value: float, species: str, channel: Channel) -> int:
     return round(value)
 
 
-def _refuse_drift(laws: Mapping[str, Expr], triggers: Mapping[str, Expr]) -> None:
-    moving = flowing([*laws.values(), *triggers.values()])
-    for kind, formulas in (("propensity", laws), ("trigger", triggers)):
-        for name, formula in (
-            formulas.items() if len(moving) > 1 or TIME in formulas.values() else []
-        ):
-            if formula in moving:
-                raise ThermokinError(
-                    f"the {kind} of {name} varies continuously in time, which exact simulation"
-                    " does not cover. Change it in steps, with piecewise, floor or events."
-                )
-    for name, formula in (
-        [*laws.items(), *triggers.items()] if timers([*laws.values(), *triggers.values()]) else []
-    ):
+def _refuse_drift(kind: str, formulas: Mapping[str, Expr]) -> None:
+    if TIME not in walk(formulas.values()):
+        return
+    for name, formula in formulas.items():
+        if formula in flowing([formula]):
+            raise ThermokinError(
+                f"the {kind} of {name} varies continuously in time, which exact simulation does"
+                " not cover. Change it in steps, with piecewise, floor or events, or use simulate."
+            )
         for step, _, speed in timers([formula]):
             if speed in flowing([speed]):
                 raise ThermokinError(
                     f"{name} switches on {step}, which is not linear in time. Compare time itself"
                     " with the moments of the switches."
                 )
+
+# %% ../../nbs/api/simulation/propensities.ipynb #2fbc1efe
+def _as_monomial(law: Expr, counts: Mapping[Expr, int]) -> tuple[Expr, list[tuple[int, int]]]:
+    has_root = any(
+        node.op == "sqrt" or (node.op == "pow" and not node.args[1].value.is_integer())
+        for node in walk([law])
+    )
+    parts = {} if has_root else powers(law)
+    orders = {
+        n: int(parts.pop(n)) for n in list(parts) if n in counts and 0 < parts[n] <= MAX_ORDER
+    }
+    if not orders or not counts.keys().isdisjoint(walk(parts)):
+        return law, []
+    above = product(node ** int(power) for node, power in parts.items() if power > 0)
+    below = product(node ** int(-power) for node, power in parts.items() if power < 0)
+    return above / below, [(counts[node], 0) for node, n in orders.items() for _ in range(n)]
 
 # %% ../../nbs/api/simulation/propensities.ipynb #f413b56b
 class Molecular:
@@ -100,19 +112,17 @@ class Molecular:
         self._slots = (*slots, VOLUME)
         self._in_counts = {self._own[i]: slots[i] / scale for i, scale in self._scales.items()}
 
-        laws = dict(zip((c.name for c in self.channels), self._lowered(self._laws()), strict=True))
-        triggers = dict(
-            zip(
-                (e.name for e in net.events),
-                self._lowered([e.trigger for e in net.events]),
-                strict=True,
-            )
+        laws, triggers = self._laws(), self._lowered([event.trigger for event in net.events])
+        _refuse_drift(
+            "propensity", {c.name: law for c, law in zip(self.channels, laws, strict=True)}
         )
-        _refuse_drift(laws, triggers)
+        _refuse_drift(
+            "trigger", {e.name: when for e, when in zip(net.events, triggers, strict=True)}
+        )
         self._counts = {slots[i]: i for i in self.counted.values()}
-        propensities = map(self._propensity, self.channels, laws.values())
+        propensities = map(self._propensity, self.channels, laws)
         jumps = []
-        for jump, trigger in zip(model.jumps, triggers.values(), strict=True):
+        for jump, trigger in zip(model.jumps, triggers, strict=True):
             assignments = tuple(
                 (i, *substitute([value, factor * self._scales.get(i, ONE)], self._in_counts))
                 for i, value, factor in jump.assignments
@@ -124,10 +134,15 @@ class Molecular:
         return substitute(self._model.lowered(exprs), self._in_counts) if exprs else []
 
     def _laws(self) -> list[Expr]:
-        laws = []
+        # Under mass action the counts are left out here, and each molecule stands as its unit.
+        single = substitute(
+            self._lowered([symbol(name) for name in self.counted]),
+            {self._slots[i]: ONE for i in self.counted.values()},
+        )
+        units, laws = dict(zip(self.counted, single, strict=True)), []
         for channel in self.channels:
             if channel.constant:
-                factors = (symbol(name) ** count for name, count in channel.reactants)
+                factors = (units.get(name, symbol(name)) ** n for name, n in channel.reactants)
                 laws.append(VOLUME * channel.constant * product(factors))
             elif channel.rate:
                 laws.append(VOLUME * channel.rate)
@@ -136,44 +151,35 @@ class Molecular:
                     f"the law of {channel.reaction.name} cannot be split into a forward and a"
                     " reverse rate. Write it as two one-way reactions, or mark it as irreversible."
                 )
-        return laws
+        return self._lowered(laws)
 
     def _propensity(self, channel: Channel, law: Expr) -> Propensity:
-        def value(expr: Expr) -> float:
-            return expr.value if expr.op == "number" else float(evaluate(expr, self._net.start))
-
-        def molecules(name: str, count: float) -> int:
-            return _whole(count * value(self._details[name].conversion), name, channel)
+        def molecules(name: str, count: Expr, times: float = 1) -> int:
+            value = count.value if count.op == "number" else float(evaluate(count, self._net.start))
+            return _whole(value * times, name, channel)
 
         counted = self.counted
-        change = {
-            counted[s]: molecules(s, float(n)) for s, n in channel.change.items() if s in counted
-        }
-        needs = {slot: -step for slot, step in change.items() if step < 0}
-        # Taking whole powers of counts out of the law leaves, under mass action, a constant.
-        parts, factors = powers(law), []
-        for node, power in list(parts.items()):
-            if node in self._counts and power.denominator == 1 and 0 < power <= MAX_ORDER:
-                slot, falling = self._counts[node], channel.constant is not None
-                order = sum(
-                    value(n) for s, n in channel.reactants if falling and counted.get(s) == slot
-                )
-                factors += [(slot, i if i < order else 0) for i in range(int(parts.pop(node)))]
-                if max(1, order) >= needs.get(slot, math.inf):
-                    del needs[slot]
-        above, below = (
-            product(
-                node ** float(sign * power) for node, power in parts.items() if sign * power > 0
-            )
-            for sign in (1, -1)
-        )
-        if any(power.denominator != 1 for power in parts.values()):
-            return Propensity(
-                law, (), tuple((s, -n) for s, n in change.items() if n < 0), tuple(change.items())
-            )
-        return Propensity(
-            above / below, tuple(factors), tuple(needs.items()), tuple(change.items())
-        )
+        change = [
+            (counted[name], molecules(name, self._details[name].conversion, float(step)))
+            for name, step in channel.change.items()
+            if name in counted
+        ]
+        if channel.constant:
+            used = [
+                counted[s]
+                for s, n in channel.reactants
+                if s in counted
+                for _ in range(molecules(s, n))
+            ]
+            if len(used) > MAX_ORDER:
+                raise ThermokinError(f"{channel.name} has over {MAX_ORDER} reactants. Split it up.")
+            factors = [(slot, used[:i].count(slot)) for i, slot in enumerate(used)]
+        else:
+            law, factors = _as_monomial(law, self._counts)
+        needs = [
+            (slot, -step) for slot, step in change if step < 0 and (slot, -step - 1) not in factors
+        ]
+        return Propensity(law, tuple(factors), tuple(needs), tuple(change))
 
     def outputs(self, formulas: Sequence[Expr]) -> list[Expr]:
         """Return `formulas` in terms of the slots, reading each species as its molecule count."""
@@ -200,31 +206,12 @@ class Molecular:
 @dataclass(frozen=True)
 class _Structure:
     model: Equations
+    stoichiometries: tuple[float, ...]
     net: Network = field(compare=False)
 
-    @cached_property
-    def sizes(self) -> list[str]:
-        """The names that stoichiometries depend on."""
-        net = self.net
-        counts = [n for r in net.reactions for _, n in r.reactants + r.products]
-        formulas = [
-            e for e in counts + [s.conversion for s in net.species_details] if e.op != "number"
-        ]
-        names = names_in(*expanded(formulas, net.definitions)) if formulas else []
-        for name in net.varying.intersection(names) if names else ():
-            raise ThermokinError(
-                f"{name} changes a stoichiometry during the run. Make it constant."
-            )
-        return names_in(*self.model.at_start(formulas)) + names if names else []
-
 
 @lru_cache(maxsize=32)
-def _shared(structure: _Structure) -> _Structure:
-    return structure
-
-
-@lru_cache(maxsize=32)
-def _molecular(structure: _Structure, sizes: tuple[float | None, ...]) -> Molecular:
+def _molecular(structure: _Structure) -> Molecular:
     return Molecular(structure.net)
 
 # %% ../../nbs/api/simulation/propensities.ipynb #ac861183
@@ -232,10 +219,15 @@ def in_molecules(
     net: Network, volume: float, varied: Sequence[str] = (), points: Floats | None = None
 ) -> tuple[Molecular, Floats]:
     """Return `net` as a jump process, and its starting values for each line of `points`."""
-    structure = _Structure(equations(net), net)
-    sizes = _shared(structure).sizes
-    for name in set(sizes).intersection(varied):
-        raise ThermokinError(f"draws: {name} sets a stoichiometry, and cannot vary between runs.")
-    model = _molecular(structure, tuple(net.start.get(name) for name in sizes))
+    sizes = [n for r in net.reactions for _, n in r.reactants + r.products]
+    sizes = [n for n in sizes + [s.conversion for s in net.species_details] if n.op != "number"]
+    rates = equations(net)
+    uses = names_in(*expanded(sizes, net.definitions), *rates.at_start(sizes)) if sizes else []
+    for name in uses:
+        if name in net.varying or name in varied:
+            raise ThermokinError(
+                f"{name} sets a stoichiometry, so it cannot change. Keep it fixed."
+            )
+    model = _molecular(_Structure(rates, tuple(float(evaluate(n, net.start)) for n in sizes), net))
     start = Starts(net, [((0.0, {}),)], varied)(np.empty((1, 0)) if points is None else points)
     return model, model.values(start, volume)

@@ -9,7 +9,7 @@ import math
 import warnings
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from numbers import Integral, Real
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -74,16 +74,17 @@ class Ensemble:
             raise ThermokinError(
                 "a stochastic run never settles. Give a long time in place of inf."
             )
-        if not isinstance(runs, Integral) or not 1 <= runs <= MAX_RUNS:
+        if not isinstance(runs, int | np.integer) or not 1 <= runs <= MAX_RUNS:
             raise ThermokinError(
                 f"runs must be a whole number from 1 to {MAX_RUNS:,}, not {runs!r}."
             )
         if method not in ("auto", "direct", "tree"):
             raise unknown(method, "a method", ["auto", "direct", "tree"])
         limit = MAX_EVENTS if max_events is None else positive("max_events", max_events)
-        varied, points, self.draws = (
-            ([], None, None) if draws is None else checked_draws(net, draws)
-        )
+        varied, points = list[str](), np.empty((1, 0))
+        self.draws: pd.Index[Any] | None = None
+        if draws is not None:
+            varied, points, self.draws = checked_draws(net, draws)
         self.volume = positive("volume", volume)
         self.model, values = in_molecules(net, self.volume, varied, points)
 
