@@ -53,3 +53,8 @@ from .modularity.graphml import write_graphml as write_graphml
 from .plots.ensembles import plot_ensemble as plot_ensemble
 from .plots.modules import plot_kig as plot_kig
 from .plots.modules import plot_modules as plot_modules
+from .inference.balance import check_balance as check_balance
+from .inference.petab import read_petab as read_petab
+from .inference.petab_export import write_petab as write_petab
+from .inference.storage import load as load
+from .io.reactions import reaction_list as reaction_list

@@ -60,7 +60,7 @@ def effective_size(chains: Floats) -> Floats:
     kept = np.arange(pairs.shape[1]) < last[:, None]
     tau = 2 * (pairs * kept).sum(axis=1) - 1 + np.maximum(even[np.arange(len(even)), last], 0)
     sizes = count * length / np.maximum(tau, 1 / np.log10(count * length))
-    return np.where(spread[:, 0] > 0, sizes, count * length)
+    return np.asarray(np.where(spread[:, 0] > 0, sizes, count * length))
 
 # %% ../../nbs/api/inference/diagnostics.ipynb #e7b68f71
 class Diagnostics(NamedTuple):

@@ -101,7 +101,7 @@ def _progress(shown: bool) -> Iterator[Any]:
 
 
 def _count(name: str, value: Any, least: int) -> None:
-    if value is not None and not (isinstance(value, Integral) and value >= least):
+    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
         raise ThermokinError(f"{name} must be a whole number from {least} up, not {value!r}.")
 
 
@@ -128,8 +128,8 @@ def fit(
     ----------
     method
         "auto" finds the mode, then samples until R-hat < 1.01 and every effective sample size is at
-        least 400. "mode" does not sample. "mem", or a `MEM` with other settings, is the algorithm of
-        Jenkinson, Zhong and Goutsias.
+        least 400. "mode" does not sample. "mem", or a `MEM` with other settings, is the algorithm
+        of Jenkinson, Zhong and Goutsias.
     starts
         How many climbs to make. By default, more are added while they disagree.
     start
@@ -153,7 +153,12 @@ def fit(
     if not problem.free:
         raise ThermokinError("there is nothing to fit: no parameter is free.")
     root = np.random.SeedSequence(seed)
-    record = {"method": method, "seed": root.entropy, "starts": starts, "budget": budget}
+    record: dict[str, Any] = {
+        "method": method,
+        "seed": root.entropy,
+        "starts": starts,
+        "budget": budget,
+    }
     posterior = replace(problem.posterior, workers=worker_count(workers))
 
     with _progress(progress is True) as show:
@@ -196,7 +201,8 @@ def fit(
                 while sampler.result is None:
                     sampler.step(max(limit, 20_000) if budget is None else limit, executor)
                     say(
-                        f"Sampling: {sampler.evaluations:,} evaluations, {sampler.size:.0f} effective draws"
+                        f"Sampling: {sampler.evaluations:,} evaluations, {sampler.size:.0f}"
+                        " effective draws"
                     )
             except KeyboardInterrupt:
                 record |= {"interrupted": True, "unsampled": sampler.earlier.shape[1] < 10}

@@ -34,8 +34,8 @@ __all__ = ['NoiseSpec', 'FINEST_NOISE', 'Measurement', 'formula_of', 'measuremen
 class Measurement:
     """One value and its model.
 
-    `level` is the noise's width, or the name of an unknown one. `reference` names the condition whose
-    prediction, at the same time, divides this one. `place` is for messages.
+    `level` is the noise's width, or the name of an unknown one. `reference` names the condition
+    whose prediction, at the same time, divides this one. `place` is for messages.
     """
 
     condition: str

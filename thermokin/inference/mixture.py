@@ -16,7 +16,7 @@ from ..model.expressions import Floats
 
 # %% ../../nbs/api/inference/mixture.ipynb #0606874a
 class Mixture(NamedTuple):
-    """Components with a weight, a centre, and the Cholesky root of a scale matrix and its inverse."""
+    """Components with a weight, a centre, and a scale matrix's Cholesky root and its inverse."""
 
     weights: Floats
     centres: Floats
@@ -29,7 +29,7 @@ class Mixture(NamedTuple):
 def mixture(weights: Floats, centres: Floats, scales: Floats) -> Mixture:
     """Return the mixture with these weights, centres and scale matrices."""
     d, weights = centres.shape[1], weights / weights.sum()
-    roots = np.linalg.cholesky(scales * (1 + 1e-12 * np.eye(d)))
+    roots = np.asarray(np.linalg.cholesky(scales * (1 + 1e-12 * np.eye(d))), float)
     heights = np.log(weights) - np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
     return Mixture(
         weights, centres.copy(), roots, np.linalg.inv(roots), heights, max(6.0, 0.75 * d)
@@ -126,8 +126,8 @@ def locate(q: Mixture, points: Floats) -> Floats:
 def propose(q: Mixture, points: Floats, located: Floats, dice: Floats) -> Floats:
     """Return a move from each point, given its line from `locate`.
 
-    A line of `dice` holds the stride (1 for a fresh point), a uniform number, chi-squared numbers with
-    `freedom` and `freedom + d` degrees, and d normal ones.
+    A line of `dice` holds the stride (1 for a fresh point), a uniform number, chi-squared numbers
+    with `freedom` and `freedom + d` degrees, and d normal ones.
     """
     count, d = q.centres.shape
     moved, z = np.empty_like(points), np.empty(d)

@@ -47,10 +47,10 @@ class Noise:
 class Likelihood(NamedTuple):
     """Arrays with an entry for each measurement, then for each group that shares an unknown level.
 
-    `where` has three lines: the places in a simulation's outputs of the prediction, of the level and
-    of the reference that divides the prediction; -1 is none. `y` is on the noise's scale.
-    `log_level` is used where the level is a number. `censored` is -1 or 1 for a limit. `group` is -1
-    unless the level is integrated out, with the exponent `shape` = a + n/2 and `rate` = 2b.
+    `where` has three lines: the places in a simulation's outputs of the prediction, of the level
+    and of the reference that divides the prediction; -1 is none. `y` is on the noise's scale.
+    `log_level` is used where the level is a number. `censored` is -1 or 1 for a limit. `group` is
+    -1 unless the level is integrated out, with the exponent `shape` = a + n/2 and `rate` = 2b.
     """
 
     where: Integers
@@ -153,8 +153,8 @@ def predictions(data: Likelihood, outputs: Floats) -> tuple[Floats, Floats]:
 def pointwise(data: Likelihood, means: Floats, levels: Floats) -> Floats:
     """Return, as [kind, point, measurement], the five things known of each measurement's term.
 
-    These are its log density, normalised on the natural scale; its slopes in the mean and in the log
-    level; and positive stand-ins for minus its second derivatives in those two.
+    These are its log density, normalised on the natural scale; its slopes in the mean and in the
+    log level; and positive stand-ins for minus its second derivatives in those two.
     """
     parts = np.empty((5, *means.shape))
     for p in range(len(means)):

@@ -156,7 +156,7 @@ def climb(
 
 # %% ../../nbs/api/inference/optimize.ipynb #caf6843f
 def random_starts(space: Space, seeds: list[np.random.SeedSequence]) -> Floats:
-    """Return a point from the priors for each seed. Default priors are sampled near their middle."""
+    """Return a point from the priors for each seed. Default priors keep near their middle."""
     is_vague = [isinstance(space.priors.get(name), Vague) for name in space.plane.names]
     fractions = np.array([np.random.default_rng(seed).random(len(is_vague)) for seed in seeds])
     fractions = 0.5 + (fractions - 0.5) * np.where(is_vague, 0.65, 0.998)
@@ -173,7 +173,7 @@ def search(
     executor: Executor | None = None,
     report: Callable[[int], object] = bool,
 ) -> Climbs:
-    """Climb from the `given` points and random ones, until the highest peak seems sure. Best first."""
+    """Climb from the `given` points and random ones, until the top seems sure. Best first."""
     space, climbs = posterior.space, None
     done, starts = 0, feasible(space, given)
     while True:
@@ -186,7 +186,8 @@ def search(
         climbs = climbs[np.argsort(-climbs.value, kind="stable")]
         done, starts = len(climbs.value), given[:0]
         report(done)
-        # The rarer the best peak is, the likelier it is that a rarer and higher one hides somewhere.
+        # The rarer the best peak is, the likelier it is that a rarer and higher one hides
+        # somewhere.
         hits = (climbs.value > climbs.value[0] - SAME_HEIGHT).sum()
         if done >= most or hits > 0.7 * done or (hits >= 4 and hits * done >= 600):
             return climbs

@@ -22,7 +22,7 @@ from ..thermo.steps import steps
 
 # %% ../../nbs/api/inference/paper.ipynb #38aab0eb
 def constants_by_direction(net: Network) -> tuple[list[str], list[str]]:
-    """List the parameters that multiply forward rates, and the others that multiply reverse ones."""
+    """List the parameters that multiply forward rates, and the others, of reverse rates."""
     found = steps(net)
     forward, reverse = (
         [
@@ -71,7 +71,8 @@ def equilibrium_prior(
             ]
             if not values or min(values) <= 0:
                 raise ThermokinError(
-                    f"the equilibrium prior needs {name}, above 0, at the last time of {condition!r}."
+                    f"the equilibrium prior needs {name}, above 0, at the last time of"
+                    f" {condition!r}."
                 )
             logs.append(float(np.mean(np.log(values))))
     matrix = np.array([[float(step.change.get(name, 0)) for step in found] for name in samples])

@@ -100,7 +100,8 @@ class Prior:
             for f, v in given
             if not (f.kw_only and v == f.default)
         ]
-        return f"{type(self).__name__}({', '.join(f'{f.name}={v}' if f.kw_only else v for f, v in shown)})"
+        parts = [f"{f.name}={text}" if f.kw_only else text for f, text in shown]
+        return f"{type(self).__name__}({', '.join(parts)})"
 
 # %% ../../nbs/api/inference/priors.ipynb #ad5f9434
 @dataclass(frozen=True, repr=False)
@@ -314,7 +315,7 @@ class InverseGamma(Prior):
 
     @classmethod
     def from_moments(cls, mean: float, sd: float) -> InverseGamma:
-        """Return the prior under which the noise's variance has this mean and standard deviation."""
+        """Return the prior under which the noise's variance has this mean and sd."""
         if not (mean > 0 and sd > 0):
             raise ThermokinError("the mean and sd of a variance must be above 0.")
         a = 2 + (mean / sd) ** 2

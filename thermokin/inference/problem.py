@@ -78,7 +78,8 @@ def _explicit_levels(
 def _refuse_unexplained(row: Measurement, is_zero: bool) -> None:
     if row.is_log and row.value <= 0:
         raise ThermokinError(
-            f"{row.place}: {row.observable} is {row.value:g}, which log-normal noise cannot explain."
+            f"{row.place}: {row.observable} is {row.value:g}, which log-normal noise cannot"
+            " explain."
             ' Use noise="normal", or write "<0.01" for a value below the detection limit.'
         )
     if row.is_log and is_zero and row.censored >= 0:
@@ -434,7 +435,7 @@ class Problem:
         return float(self.residuals(values)["log_likelihood"].sum(skipna=False))
 
     def log_prior(self) -> dict[str, float]:
-        """Return the log density of each parameter's prior at its own value, on the natural scale."""
+        """Return each prior's log density at the model's own value, on the natural scale."""
         densities = {}
         for name, prior in self.priors.items():
             x = self.network.start[name]

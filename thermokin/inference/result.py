@@ -87,7 +87,8 @@ class Fit:
     @cached_property
     def network(self) -> Network:
         """The model at the mode."""
-        return self.problem.network.with_values(dict(self.values))
+        net: Network = self.problem.network
+        return net.with_values(dict(self.values))
 
     @cached_property
     def draws(self) -> pd.DataFrame:
@@ -102,7 +103,7 @@ class Fit:
     def thinned(self, count: int) -> Floats:
         """Return at most `count` evenly spread draws of the free parameters."""
         flat = self.theta.reshape(-1, len(self.mode))
-        return flat[np.linspace(0, len(flat) - 1, min(count, len(flat))).astype(int)]
+        return flat.take(np.linspace(0, len(flat) - 1, min(count, len(flat))).astype(int), axis=0)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
@@ -139,7 +140,8 @@ class Fit:
         after = space.spread_out(self.thinned(4000)).var(axis=0)
         roles = []
         for i, name in enumerate(problem.estimated):
-            # A default prior is so wide that data which merely halve it have not pinned anything down.
+            # A default prior is so wide that data which merely halve it have not pinned anything
+            # down.
             limit = 0.5 if isinstance(problem.priors.get(name), Vague) else 0.85
             is_held = np.isfinite(space.spreads[i]) and after[i] > limit**2 * before[i] > 0
             role = "free" if name in problem.free else "dependent"
@@ -183,7 +185,7 @@ class Fit:
 
     @cached_property
     def noise(self) -> pd.DataFrame:
-        """The estimated noise levels: mode, lower, upper. For log-normal noise, 0.1 is about 10 %."""
+        """The noise levels: mode, lower, upper. For log-normal noise, 0.1 is about 10 %."""
         rows = self.problem.rows
         first = {name: rows.index(members[0]) for name, members in by_level(rows).items()}
         at_mode = self.problem.posterior.predictions(self.mode[None])[1][0]
@@ -198,7 +200,7 @@ class Fit:
         return self.problem.residuals(dict(self.values))
 
     def derive(self, formulas: Mapping[str, str | Expr]) -> pd.DataFrame:
-        """Return mode, lower and upper for formulas of the parameters, such as `{"Kd": "koff / kon"}`."""
+        """Return mode, lower and upper for formulas, such as `{"Kd": "koff / kon"}`."""
         net, rows = self.network, []
         definitions = {**net.values, **net.definitions}
         definitions = {n: value for n, value in definitions.items() if n not in self.values}
@@ -254,7 +256,8 @@ class Fit:
         elif not self.converged:
             r_hat, bulk, tail = self.diagnostics
             notes.append(
-                f"NOT CONVERGED: R-hat is up to {np.nanmax(r_hat):.3f}, and effective sample sizes go"
+                f"NOT CONVERGED: R-hat is up to {np.nanmax(r_hat):.3f}, and effective sample"
+                " sizes go"
                 f" down to {np.nanmin([bulk, tail]):.0f}. Do not trust the intervals. Raise the"
                 " budget, or fix or constrain the parameters that mix worst."
             )
@@ -286,9 +289,12 @@ class Fit:
         facts += [f"{cycles} cycle{'s' * (cycles > 1)} balanced"] * (cycles > 0)
         facts += ["converged"] * self.converged + [f"D = {self.d_criterion:.2f}"]
         levels = [f"{n} = {m:.3g} ({a:.3g} to {b:.3g})" for n, m, a, b in self.noise.itertuples()]
+        if all(row.kind == "normal" and row.level == "sigma" for row in problem.rows):
+            errors = problem.posterior.predictions(self.mode[None])[0] - problem.posterior.data.y
+            levels.append(f"sum of squares = {(errors**2).sum():.5g}")
         return [
             "Fit of " + "; ".join(facts),
-            *["Noise: " + ", ".join(levels)] * bool(levels),
+            *["Noise: " + "; ".join(levels)] * bool(levels),
             *self.notes,
         ]
 
@@ -313,7 +319,7 @@ class Fit:
         return plot_fit(self, kind, **options)
 
     def to_arviz(self, log_likelihood: bool = True) -> Any:
-        """Return the draws for ArviZ, with each measurement's log likelihood for `loo` and `compare`."""
+        """Return the draws for ArviZ, with the log likelihoods that `loo` and `compare` need."""
         import arviz
         import xarray as xr
 

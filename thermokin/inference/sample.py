@@ -136,7 +136,7 @@ class Sample(NamedTuple):
 # %% ../../nbs/api/inference/sample.ipynb #44bb9bd8
 @dataclass
 class Sampler:
-    """The whole state of the chains. Each call of `step` is one bounded round; it pickles in between."""
+    """The whole state of the chains. It can be pickled between calls of `step`."""
 
     posterior: Posterior
     first: Mixture
@@ -178,7 +178,7 @@ class Sampler:
 
     def _joined(self) -> tuple[Floats, Floats, Floats]:
         x, value = (np.concatenate([trace[i] for trace in self.epoch[1:]], axis=1) for i in (0, 1))
-        return x, value, sum(trace.tally.sum(axis=0) for trace in self.epoch)
+        return x, value, np.sum([trace.tally for trace in self.epoch], axis=(0, 1))
 
     def step(self, budget: float, executor: Executor | None = None) -> None:
         """Run one round. When `result` is set, the chains have converged or spent the `budget`."""
@@ -212,7 +212,8 @@ class Sampler:
         if is_warm and (is_near or left < 3 * self.length):
             self.length += int(min(more, left))
             return
-        # What came before counts as warm-up. A chain that is stuck far below the rest starts afresh.
+        # What came before counts as warm-up. A chain that is stuck far below the rest starts
+        # afresh.
         heights = value[:, value.shape[1] // 2 :].mean(axis=1)
         is_lost = heights < np.median(heights) - 10 - 2 * x.shape[2] ** 0.5
         source = np.where(is_lost, np.resize(np.flatnonzero(~is_lost), CHAINS), np.arange(CHAINS))
@@ -233,7 +234,7 @@ class Sampler:
         self.thin = 1 + self.length // (_KEPT // 2)
 
     def so_far(self) -> Sample:
-        """Return the draws of the present epoch, or if it has only begun, those of the one before."""
+        """Return the draws of this epoch, or if it has only begun, those of the one before."""
         x = self._joined()[0] if len(self.epoch) > 1 else self.earlier
         theta = _Unbounded(self.posterior.space).outward(x[:, :: 1 + x.shape[1] // (2 * _KEPT)])[0]
         space = self.posterior.space

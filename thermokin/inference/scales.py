@@ -133,9 +133,9 @@ def default_priors(
     for row in rows:
         if row.reference is None:
             largest[row.formula] = max(largest.get(row.formula, 0), abs(row.value))
-    for formula, value in zip(expanded(largest, formulas), largest.values(), strict=True):
+    for formula, size in zip(expanded(largest, formulas), largest.values(), strict=True):
         if any(node.name in sizes.unknown for node in walk([formula])):
-            sizes.equate(sizes.of(formula, anywhere), sizes.known(value))
+            sizes.equate(sizes.of(formula, anywhere), sizes.known(size))
 
     # What the equations leave open stays at its starting value, or else at 1.
     start = np.array([(sizes.known(net.start[name]) or {"": 0.0})[""] for name in unknown])

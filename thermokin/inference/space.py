@@ -113,7 +113,7 @@ class Space:
 
     @cached_property
     def spreads(self) -> Floats:
-        """The standard deviation of each parameter's prior on its scale; infinite where it has none."""
+        """The width of each parameter's prior on its scale, as an sd; infinite if it has none."""
         ends = [self.quantiles(np.full(len(self.is_log), q)) for q in (0.025, 0.975)]
         return np.nan_to_num((ends[1] - ends[0]) / 3.92, nan=np.inf)
 
@@ -142,7 +142,7 @@ class Space:
 
     @cached_property
     def slopes(self) -> Function:
-        """The function from coordinates to the slopes, then the curvatures, of the mode's log prior."""
+        """From coordinates to the slopes, then the curvatures, of the mode's log prior."""
         first = dict.fromkeys(self._u, ZERO)
         for term in self._terms:
             for u, slope in gradient(term, first).items():

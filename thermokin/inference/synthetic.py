@@ -65,7 +65,7 @@ def dynamics_errors(
     until: float,
     conditions: Mapping[str, Condition] | None = None,
 ) -> dict[str, float]:
-    """Return the median and maximum absolute errors, `med_ae` and `max_ae`, from time 0 to `until`."""
+    """Return the median and maximum absolute errors, `med_ae` and `max_ae`, up to `until`."""
     times = until * np.union1d(np.linspace(0, 1, 400), np.geomspace(1e-6, 1, 400))
     fitted, true = (
         simulate(net, times, conditions, report=truth.species) for net in (estimate, truth)

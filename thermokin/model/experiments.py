@@ -24,11 +24,13 @@ class Period:
     """Changes made at the time `start`, each a number or a formula of the values just before.
 
     The first period's changes replace the model's own starting values. If it starts at `-inf`, the
-    system reaches its steady state before the next period begins.
+    system reaches its steady state before the next period begins. If it starts after time 0, the
+    unchanged model runs until then, unless `is_first` says that the system starts there.
     """
 
     start: float
     changes: Changes = field(default_factory=dict)
+    is_first: bool = False
 
 
 Condition = Changes | Sequence[Period]
@@ -36,11 +38,11 @@ Experiment = tuple[tuple[float, dict[str, Expr]], ...]
 
 # %% ../../nbs/api/model/experiments.ipynb #9750f11b
 def experiment(net: Network, condition: Condition) -> Experiment:
-    """Return `condition` as checked (start, changes) pairs, the first at or before time 0."""
+    """Return `condition` as checked (start, changes) pairs."""
     periods = [Period(0.0, condition)] if isinstance(condition, Mapping) else condition
     if not isinstance(periods, Sequence) or not all(isinstance(p, Period) for p in periods):
         raise ThermokinError("a condition is {symbol: value}, or a list of Period.")
-    if not periods or periods[0].start > 0:
+    if not periods or (periods[0].start > 0 and not periods[0].is_first):
         periods = [Period(0.0), *periods]
     if periods[-1].start == -math.inf:
         periods = [*periods, Period(0.0)]

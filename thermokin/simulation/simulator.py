@@ -92,6 +92,8 @@ def _round(
     for e in members:
         (start, change), *rest = experiments[e][k:]
         first, last = int(np.searchsorted(times[e], start)), len(times[e])
+        if first and not k:
+            raise ThermokinError(f"the time {times[e][0]:g} is before the start, at {start:g}.")
         end = []
         if rest:
             last, end = int(np.searchsorted(times[e], rest[0][0])), [rest[0][0]]
