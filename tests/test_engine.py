@@ -3,6 +3,7 @@
 import pickle
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,9 @@ from networks import random_network, reference
 from scipy.integrate import solve_ivp
 
 import thermokin as tk
+from thermokin.engine import codegen
 from thermokin.engine.jit import jit
+from thermokin.engine.program import OPCODES, Program
 from thermokin.engine.rosenbrock import ATOL, NOW, SIZE, SLOTS, Stepper
 from thermokin.engine.runtime import Function, new_memory, run_kernel
 from thermokin.engine.solver import Accuracy, solver_for
@@ -58,7 +61,7 @@ def test_robertson_over_eleven_decades():
 
     times = np.geomspace(1e-3, 1e8, 45)
     exact = solve_ivp(derivative, (0, 1e8), [1, 0, 0], "Radau", times, rtol=1e-11, atol=1e-20).y.T
-    result = tk.simulate(tk.parse_reactions(ROBERTSON), times)
+    result = tk.simulate(tk.parse_reactions(ROBERTSON), times, rtol=1e-7)
     np.testing.assert_allclose(result, exact, rtol=2e-6, atol=1e-13)
 
 
@@ -250,3 +253,36 @@ def test_report_takes_rates_and_formulas():
     np.testing.assert_allclose(result[0], [2 * np.exp(-2), 1, 2], rtol=1e-6)
     with pytest.raises(tk.ThermokinError, match="Did you mean 'decay'"):
         tk.simulate(net, [1], report=["decai"])
+
+
+@pytest.mark.skipif(not codegen.CAN_ASSEMBLE, reason="the assembler does not know this processor")
+@pytest.mark.parametrize("lanes", [4, 8])
+@given(seed=st.integers(0, 10**6))
+def test_assembled_and_interpreted_code_agree_exactly(lanes, seed):
+    rng, program = np.random.default_rng(seed), Program()
+    rows = program.rows(rng.integers(2, 40))
+    for op in rng.choice([*OPCODES, *["fma", "fnma", "add", "mul", "if"] * 20], 300):
+        program.emit(op, *rng.integers(0, rows.stop, 3).tolist(), out=rng.choice(rows))
+    kernels, results = [[program.block()]], []
+    values = rng.choice([0, -0.0, 1, *rng.normal(size=12), np.inf], (len(rows), lanes))
+    for assembling in (True, False):
+        with patch.object(codegen, "CAN_ASSEMBLE", assembling):
+            machine = codegen.Machine(program, kernels, lanes)
+        memory = new_memory(machine.template, lanes)
+        memory[rows] = values
+        first_kernel(machine.calls, memory)
+        results.append(memory)
+    np.testing.assert_array_equal(*results)
+
+
+@jit
+def first_kernel(calls, memory):
+    run_kernel(calls, 0, memory)
+
+
+def test_a_system_that_starts_empty_finds_its_scale():
+    net = tk.parse_reactions("-> A ; rate = piecewise(1e-9, time < 1, 0)\nA -> ; 1")
+    run = Simulator(net, [experiment(net, {})], [np.array([10.0, 200])], [symbol("A")])
+    results, outcome = run(np.zeros((1, 0)), Accuracy())
+    assert results[0, 0, 0, 0] == pytest.approx(1e-9 * (np.e - 1) * np.exp(-10), rel=1e-5, abs=0)
+    assert outcome[0, 0, 1] < 200

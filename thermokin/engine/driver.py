@@ -75,10 +75,11 @@ class Job(NamedTuple):
 
 
 # What the driver remembers of each lane, and below them, of the whole job.
-_SYSTEM, _SCHEDULE, _DUE, _TRIES, _PLAN, _PLANNED = range(6)
+_SYSTEM, _SCHEDULE, _DUE, _TRIES, _PLAN, _PLANNED, _LAST, _EMPTY = range(8)
 _PROPOSAL, _FROM, _TARGET, _QUIET_SINCE = range(4)
 _STATES, _SWITCHES, _OLD, _CURVE, _LIVE = range(5)
-COUNTS, CLOCKS = 6, 4
+COUNTS, CLOCKS = 8, 4
+_MANY = 16
 
 # %% ../../nbs/api/engine/driver.ipynb #53ef31aa
 @jit_inner
@@ -166,7 +167,9 @@ def _load(
     counts[-1, _SYSTEM] += 1
     counts[lane, _SYSTEM], counts[lane, _SCHEDULE] = system, system % schedules
     counts[lane, _DUE], counts[lane, _TRIES], counts[lane, _PLANNED] = 1, 0, 0
-    counts[lane, _PLAN] = -1
+    counts[lane, _PLAN], counts[lane, _LAST] = -1, 0
+    while job.times[system % schedules, counts[lane, _LAST] + 1] < np.inf:
+        counts[lane, _LAST] += 1
     if job.followers:
         counts[lane, _PLAN] = system // (schedules * job.followers) * schedules + system % schedules
     for i in range(job.values.shape[1]):
@@ -178,6 +181,7 @@ def _load(
         size = abs(job.values[system, i])
         if size > 0:
             smallest, largest = min(smallest, size), max(largest, size)
+    counts[lane, _EMPTY] = largest == 0
     scale = max(smallest, 1e-9 * largest) if largest else 1e-24
     memory[RTOL, lane], memory[ATOL, lane] = job.rtol, job.atol + job.rtol * job.depth * scale
     memory[NOW, lane], clocks[lane, _PROPOSAL] = job.times[system % schedules, 0], np.inf
@@ -194,6 +198,8 @@ def _aim(job: Job, memory: Floats, counts: Integers, clocks: Floats, lane: int) 
         if math.isnan(target):
             counts[lane, _PLAN] = -1
     if math.isnan(target):
+        if counts[lane, _LAST] >= _MANY:
+            due = max(due, counts[lane, _LAST])
         gap = job.times[schedule, due] - t
         if gap < np.inf:
             h = min(h, job.longest)
@@ -243,6 +249,9 @@ def _settle(
     if not accepted:
         memory[NOW, lane], counts[lane, _PLAN] = t0, -1
         return False
+    for i in range(model.layout[_STATES] if counts[lane, _EMPTY] else 0):
+        scale = 1e-3 * abs(memory[SLOTS + i, lane])
+        memory[ATOL, lane] = max(memory[ATOL, lane], job.rtol * job.depth * scale)
     if len(job.plan) and not job.followers:
         job.plan[counts[lane, _SYSTEM], counts[lane, _PLANNED]] = t1
         counts[lane, _PLANNED] += 1

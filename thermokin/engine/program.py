@@ -21,6 +21,7 @@ Kernel = Sequence[Block]  # blocks that run in order; one block may appear many 
 OPCODES = ("fma", "fnma", *sorted(OPERATIONS.keys() - {"add", "sub", "mul", "neg"}))
 ZERO_ROW, ONE_ROW, NOTHING_ROW = 0, 1, 2  # these hold 0, 1 and -0
 _CODE = {op: i for i, op in enumerate(OPCODES)}
+_FMA, _FNMA = _CODE["fma"], _CODE["fnma"]
 _LARGEST_REPEATED_POWER = 16
 _REST = 32  # a row that is reused at once would make unrelated instructions wait for each other
 
@@ -79,9 +80,11 @@ class Program:
 
     def add_up(self, terms: Iterable[tuple[float, int]], start: int, out: int) -> int:
         """Write `out = start + sum of weight × row`. Only `start` may be the same row as `out`."""
-        for weight, row in terms:
-            op = "fma" if weight > 0 else "fnma"
-            start = self.emit(op, row, self.constant(abs(weight)), start, out)
+        code, constants = self._code, self._constants
+        for weight, row in terms:  # most of a program, so it does without `emit`
+            factor = constants.get(abs(weight)) or self.constant(abs(weight))
+            code += _FMA if weight > 0 else _FNMA, out, row, factor, start
+            start = out
         return out if start == out else self.copy(start, out)
 
     def compute(

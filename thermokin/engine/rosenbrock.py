@@ -20,7 +20,7 @@ from .program import NOTHING_ROW, ONE_ROW, ZERO_ROW, Block, Program
 from .sparse import write_factor, write_solve
 from .system import System, hoist, switches
 from ..model.algebra import gradient
-from ..model.expressions import ONE, TIME, Expr, apply, walk
+from ..model.expressions import ONE, TIME, Expr, apply, fold
 from ..model.stoichiometry import null_space
 
 # %% ../../nbs/api/engine/rosenbrock.ipynb #3610879d
@@ -79,9 +79,11 @@ class Kernel(IntEnum):
 NOW, SIZE, RTOL, ATOL, ERROR, GROWTH, SPEED, CURVE_ERROR, CHANGED, SLOTS = range(3, 13)
 
 # %% ../../nbs/api/engine/rosenbrock.ipynb #206177df
-def _finite(slope: Expr) -> Expr:
+def _finite(slope: Expr, risks: dict[Expr, bool]) -> Expr:
     # The slope of sqrt(x) at 0 is infinite; the error estimate can cope with 0 in its place.
-    if all(node.op not in ("pow", "sqrt", "ln", "div") for node in walk([slope])):
+    if not fold(
+        slope, lambda node, inner: node.op in ("pow", "sqrt", "ln", "div") or any(inner), risks
+    ):
         return slope
     return apply("if", apply("lt", apply("abs", slope), math.inf), slope, 0)
 
@@ -101,8 +103,9 @@ class _Stages:
 
         variables = {TIME: -1} | {state: i for i, state in enumerate(system.states)}
         known: dict[Expr, dict[Expr, Expr]] = {}
+        risks: dict[Expr, bool] = {}
         slopes = {
-            (r, variables[variable]): _finite(slope)
+            (r, variables[variable]): _finite(slope, risks)
             for r, rate in enumerate(system.rates)
             for variable, slope in gradient(rate, variables, known).items()
         }

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .codegen import LANES
+from .codegen import CAN_ASSEMBLE, LANES
 from .driver import CLOCKS, COUNTS, Job, Model, advance
 from .jit import jit
 from .parallel import parallel_map, shares, worker_count
@@ -35,7 +35,7 @@ class Accuracy:
 
     rtol: float = 1e-6
     atol: float = 0.0
-    depth: float = 1e-6
+    depth: float = 1e-4
     max_steps: int = 1_000_000
 
     def __post_init__(self) -> None:
@@ -61,7 +61,7 @@ def _start(
     return advance(model, job, memory, counts, clocks, budget), memory, counts, clocks
 
 # %% ../../nbs/api/engine/solver.ipynb #26695a0b
-_STEPS_WORTH_COMPILING = 40_000
+_STEPS_WORTH_COMPILING = 400_000 if CAN_ASSEMBLE else 40_000
 _INSTRUCTIONS_PER_CALL = 30_000_000  # a tenth of a second or less
 _INSTRUCTIONS_WORTH_A_THREAD = 1_500_000
 _NO_PLAN = np.zeros((0, 0))

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
@@ -24,13 +24,17 @@ __all__ = ['MAX_DEPTH', 'MAX_FORMULA_ELEMENTS', 'Edit', 'Element', 'outline', 's
 # %% ../../nbs/api/io/outline.ipynb #32f0cfce
 @dataclass
 class Element:
-    """An XML element, without namespace prefixes. `begin` and `close` count bytes to its tags."""
+    """An XML element, without namespace prefixes. `begin` and `close` count bytes to its tags.
+
+    The root's `remarks` are all the notes, and all other tools' annotations, in the document.
+    """
 
     tag: str
     attributes: dict[str, str]
     begin: int = 0
     close: int = 0
     children: list[Element] = field(default_factory=list)
+    remarks: Sequence[Element] = ()
 
     def find(self, *path: str) -> Iterator[Element]:
         """Yield the descendants at the end of a `path` of tags, where `*` is any tag."""
@@ -44,6 +48,7 @@ class _Outliner:
         self.open = [Element("", {})]
         self.hidden = self.formula_size = 0
         self.in_formula = False
+        self.remarks: list[Element] = []
         self.parser = expat.ParserCreate("utf-8")
         self.parser.StartElementHandler, self.parser.EndElementHandler = self.start, self.end
         self.parser.StartDoctypeDeclHandler = self.doctype
@@ -63,15 +68,20 @@ class _Outliner:
         tag, parent = name.rpartition(":")[2], self.open[-1]
         if tag in ("math", "notes") or (parent.tag == "annotation" and tag != "thermokin"):
             self.hidden, self.formula_size, self.in_formula = 1, 0, tag == "math"
+            if not self.in_formula:
+                self.remarks.append(Element(tag, {}, self.parser.CurrentByteIndex))
             return
         # An attribute of SBML itself has no prefix, and wins over a package's of the same name.
-        plain = {key.rpartition(":")[2]: value for key, value in attributes.items()} | attributes
-        self.open.append(Element(tag, plain, self.parser.CurrentByteIndex))
+        if ":" in "".join(attributes):
+            attributes = {k.rpartition(":")[2]: v for k, v in attributes.items()} | attributes
+        self.open.append(Element(tag, attributes, self.parser.CurrentByteIndex))
         parent.children.append(self.open[-1])
 
     def end(self, _: str) -> None:
         if self.hidden:
             self.hidden -= 1
+            if not self.hidden and not self.in_formula:
+                self.remarks[-1].close = self.parser.CurrentByteIndex
         else:
             self.open.pop().close = self.parser.CurrentByteIndex
 
@@ -84,6 +94,7 @@ def outline(xml: bytes) -> Element:
     except expat.ExpatError as error:
         raise ThermokinError(f"this is not well-formed XML: {error}.") from None
     for root in outliner.open[0].find("sbml"):
+        root.remarks = outliner.remarks
         return root
     raise ThermokinError("this is XML, but not SBML: it does not start with <sbml>.")
 

@@ -14,7 +14,7 @@ import libsbml
 
 from ..errors import ThermokinError, located
 from .files import read_text
-from .outline import Element, outline
+from .outline import Element, edited, outline, remove
 from ..model.formulas import MAX_NESTING
 
 MAX_FLAT_PARTS = 200_000
@@ -94,10 +94,19 @@ def _flatten(document: Any, root: Element, path: str) -> None:
         raise ThermokinError("libsbml cannot flatten the submodels. Validate the file.")
 
 # %% ../../nbs/api/io/sbml_document.ipynb #175b97f3
+def _has_submodels(root: Element) -> bool:
+    return any(root.find("model", "listOfSubmodels", "submodel"))
+
+
 def _parsed(text: str) -> tuple[Any, Element, str]:
-    root = outline(text.encode())
+    xml = text.encode()
+    root = outline(xml)
+    if root.attributes.get("level") != "1" and not _has_submodels(root):
+        # Unless it is to write the document out again, libsbml need not spend time on remarks.
+        spans = [remove(xml, remark)[:2] for remark in root.remarks]
+        xml = edited(xml, [(a, b, b"\n" * xml.count(b"\n", a, b)) for a, b in spans])
     # The text is decoded already, so whatever encoding it declares no longer applies.
-    declared = '<?xml version="1.0" encoding="UTF-8"?>' + _DECLARATION.sub("", text)
+    declared = '<?xml version="1.0" encoding="UTF-8"?>' + _DECLARATION.sub("", xml.decode())
     document = libsbml.readSBMLFromString(declared)
     _check(document)
     if document.getModel() is None:
@@ -111,7 +120,7 @@ def flat_document(text: str, path: str = "") -> tuple[Any, Element, str]:
     if document.getLevel() == 1:
         if not document.setLevelAndVersion(2, 4, False):
             raise ThermokinError("libsbml cannot convert this Level 1 model. Save it as Level 2.")
-    elif any(root.find("model", "*", "submodel")):
+    elif _has_submodels(root):
         _flatten(document, root, path)
     else:
         return document, root, text

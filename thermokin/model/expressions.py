@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import math
+import operator
 import threading
 from collections.abc import Callable, Container, Iterable, Mapping
 from functools import partial, reduce
@@ -105,6 +106,7 @@ class Expr:
         return _rebuild, (flat,)
 
 # %% ../../nbs/api/model/expressions.ipynb #0b48d689
+_SAFE = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}  # these never raise
 _NODES: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
 _CREATING = threading.RLock()
 
@@ -147,11 +149,15 @@ ZERO, ONE, MISSING = number(0), number(1), number(math.nan)
 # %% ../../nbs/api/model/expressions.ipynb #92b7119d
 def apply(op: str, *operands: Expr | float) -> Expr:
     """Return the operation `op` of `operands`, simplified where that is plain."""
-    args = tuple([x if isinstance(x, Expr) else number(x) for x in operands])
+    args: tuple[Expr, ...] = operands  # type: ignore[assignment]
+    if len(args) > 2 or type(args[0]) is not Expr or type(args[-1]) is not Expr:
+        args = tuple([x if isinstance(x, Expr) else number(x) for x in operands])
     first, last = args[0], args[-1]
     if first.op == "number":
         if op == "if":
             return args[1] if first.value != 0 else last
+        if last.op == "number" and op in _SAFE:
+            return number(_SAFE[op](first.value, last.value))
         if last.op == "number":
             with np.errstate(all="ignore"):
                 return number(OPERATIONS[op](*[np.float64(a.value) for a in args]))
@@ -183,22 +189,22 @@ def product(factors: Iterable[Expr]) -> Expr:
 # %% ../../nbs/api/model/expressions.ipynb #b84ab333
 def walk(roots: Iterable[Expr], skip: Container[Expr] = ()) -> list[Expr]:
     """List the nodes under `roots`, operands first, without entering those in `skip`."""
-    order: list[Expr] = []
-    seen: set[Expr] = set()
-    for root in roots:
-        stack = [(root, False)]
-        while stack:
-            node, expanded = stack.pop()
-            if expanded:
-                order.append(node)
-            elif node not in seen and node not in skip:
-                seen.add(node)
-                if node.args:
-                    stack.append((node, True))
-                    stack += [(arg, False) for arg in node.args[::-1]]
-                else:
-                    order.append(node)
-    return order
+    order: dict[Expr, None] = {}
+    stack = list(roots)[::-1]
+    while stack:
+        node = stack[-1]
+        if node not in order and node not in skip:
+            for arg in node.args:
+                if arg not in order and arg not in skip:
+                    if arg.args:
+                        stack.append(arg)
+                        break
+                    order[arg] = None
+            else:
+                order[stack.pop()] = None
+        else:
+            stack.pop()
+    return list(order)
 
 # %% ../../nbs/api/model/expressions.ipynb #4ee6eb7a
 def fold(root: Expr, visit: Callable[[Expr, list[T]], T], known: dict[Expr, T] | None = None) -> T:

@@ -82,7 +82,7 @@ class Reaction:
         rate = flows[0] - flows[1] if len(flows) == 2 else flows[0]
         return cls(name, reactants, products, rate, constants, len(flows) == 2, driven)
 
-    @property
+    @cached_property
     def changes(self) -> dict[str, Expr]:
         """The net change in each species over one turn, clamped species included."""
         net: dict[str, Expr] = {}
@@ -140,6 +140,8 @@ def in_order(definitions: Mapping[str, Expr], source: Source | None = None) -> l
     """List the defined names so that each comes after the ones that its formula uses."""
     plain = [name for name, expr in definitions.items() if expr.op == "number"]
     formulas = {name: expr for name, expr in definitions.items() if expr.op != "number"}
+    if formulas.keys().isdisjoint(names_in(*formulas.values())):
+        return [*plain, *formulas]
     uses = {name: [n for n in names_in(expr) if n in formulas] for name, expr in formulas.items()}
     try:
         return plain + list(TopologicalSorter(uses).static_order())
@@ -155,10 +157,19 @@ def expanded(roots: Iterable[Expr], definitions: Mapping[str, Expr]) -> list[Exp
     def rebuild(node: Expr, args: list[Expr]) -> Expr:
         return node if tuple(args) == node.args else apply(node.op, *args)
 
-    known: dict[Expr, Expr] = {}
-    for name in in_order(definitions):
-        known[symbol(name)] = fold(definitions[name], rebuild, known)
-    return [fold(root, rebuild, known) for root in roots]
+    roots, known = list(roots), {}
+    needed: dict[str, Expr] = {}
+    nested, formulas = False, roots
+    while new := [name for name in names_in(*formulas) if name in definitions]:
+        nested = formulas is not roots
+        formulas = [
+            needed.setdefault(name, definitions[name]) for name in new if name not in needed
+        ]
+    if not nested:
+        known = {symbol(name): formula for name, formula in needed.items()}
+    for name in in_order(needed) if nested else ():
+        known[symbol(name)] = fold(needed[name], rebuild, known)
+    return [fold(root, rebuild, known) for root in roots] if needed else roots
 
 # %% ../../nbs/api/model/network.ipynb #a75ab1ed
 @dataclass(frozen=True, repr=False)

@@ -95,7 +95,8 @@ def short_cycles(columns: Mapping[Key, Mapping[Row, Rational]]) -> list[dict[Key
         for row, value in column.items():
             rows[row][key] = value
     position = {key: i for i, key in enumerate(columns)}
-    basis = null_space(rows.values(), list(columns)[::-1])
+    # Any order gives the same basis, but starting with a hub such as ATP fills in every row.
+    basis = null_space(sorted(reversed(rows.values()), key=len), list(columns)[::-1])
     found = [_whole(vector, position) for vector in basis.values()][::-1]
     members: dict[Key, set[int]] = defaultdict(set)
     for i, cycle in enumerate(found):

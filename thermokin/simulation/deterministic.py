@@ -97,7 +97,7 @@ def simulate(
     draws: pd.DataFrame | None = None,
     report: str | Iterable[str] | Iterable[Expr] | None = None,
     amounts: bool = False,
-    rtol: float = 1e-7,
+    rtol: float = 1e-6,
     atol: float | None = None,
     workers: int | None = None,
     executor: Executor | None = None,

@@ -7,6 +7,7 @@ __all__ = ['Columns', 'one_way_loops', 'fuelled_cycles']
 
 # %% ../../nbs/api/thermo/loops.ipynb #fd9c7fbf
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -19,27 +20,62 @@ from .steps import Step
 Columns = Mapping[str, Mapping[str, Rational]]
 
 # %% ../../nbs/api/thermo/loops.ipynb #0978b8ab
-def _supports(columns: Columns, ways: Mapping[str, int]) -> Iterator[list[str]]:
-    from scipy.optimize import linprog
-    from scipy.sparse import coo_array
+def _matrix(columns: Sequence[Mapping[str, Rational]]) -> Any:
+    from scipy.sparse import csc_array
 
-    moves = [(name, way) for name in columns for way in (1, -1) if ways.get(name, way) == way]
     rows: dict[str, int] = {}
     entries = [
-        (float(way * n), rows.setdefault(species, len(rows)), j)
-        for j, (name, way) in enumerate(moves)
-        for species, n in columns[name].items()
+        (float(n), rows.setdefault(species, len(rows)), j)
+        for j, column in enumerate(columns)
+        for species, n in column.items()
     ]
-    values, *places = zip(*entries, strict=True)
-    matrix: Any = coo_array((values, tuple(places)))
-    unseen = np.array([name in ways for name, _ in moves], float)
-    while unseen.any():
-        found = linprog(np.ones(len(moves)), -unseen[None], [-1], matrix, np.zeros(len(rows)))
-        if found.x is None:
-            return
-        used = np.flatnonzero(found.x > 1e-9)
-        unseen[used] = 0
-        yield [moves[j][0] for j in used]
+    values, *places = map(np.array, zip(*entries, strict=True))
+    return csc_array((values, tuple(places)), (len(rows), len(columns)))
+
+
+def _looping(one_way: Columns, two_way: Columns) -> list[str]:
+    species = list(
+        {name: None for column in (*one_way.values(), *two_way.values()) for name in column}
+    )
+    solved = eliminate(two_way.values(), species)
+    left = {
+        name: frozenset(combination((n, solved.get(s, {s: 1})) for s, n in column.items()).items())
+        for name, column in one_way.items()
+    }
+    kinds = [kind for kind in dict.fromkeys(left.values()) if kind]
+    found = {frozenset[tuple[str, Rational]]()}
+    if len(eliminate(map(dict, kinds), species)) < len(kinds):
+        from scipy.optimize import linprog
+
+        # Each flow is a part up to 1, which scores, and a rest. Loops add up, so all can score.
+        n, matrix = len(kinds), _matrix([dict(kind) for kind in kinds] * 2)
+        bounds = [(0, 1)] * n + [(0, None)] * n
+        flows: Any = linprog(
+            [-1] * n + [0] * n, None, None, matrix, np.zeros(matrix.shape[0]), bounds
+        ).x
+        found |= {kind for kind, flow in zip(kinds, flows, strict=False) if flow > 0.5}
+    return [name for name, kind in left.items() if kind in found]
+
+# %% ../../nbs/api/thermo/loops.ipynb #057d216a
+def _loops(one_way: Columns, two_way: Columns) -> Iterator[Cycle]:
+    looping = _looping(one_way, two_way)
+    if not looping:
+        return
+    from scipy.optimize import linprog
+
+    columns, seen = {**one_way, **two_way}, set[str]()
+    names = [*looping, *two_way, *two_way]
+    backwards = [combination([(-1, column)]) for column in two_way.values()]
+    matrix = _matrix([*(columns[name] for name in [*looping, *two_way]), *backwards])
+    for j, name in enumerate(looping):
+        if name not in seen:
+            undo = -matrix[:, [j]].toarray().ravel()
+            flows: Any = linprog(
+                np.ones(len(names)), None, None, matrix, undo, options={"presolve": False}
+            ).x
+            members = [name, *(names[i] for i in np.flatnonzero(flows > 1e-9))]
+            seen.update(members)
+            yield short_cycles({member: columns[member] for member in members})[0]
 
 
 def one_way_loops(found: Sequence[Step], limit: int = 20) -> list[Cycle]:
@@ -51,23 +87,13 @@ def one_way_loops(found: Sequence[Step], limit: int = 20) -> list[Cycle]:
         if step.kind == "irreversible" and len({n > 0 for n in step.change.values()}) == 2
         if step.forward is not step.reverse
     }
-    columns = {
-        step.name: step.change
-        for step in found
-        if step.name in ways or (step.kind in ("reversible", "unchecked") and step.change)
-    }
-    if not ways or len(eliminate(columns.values(), _species(columns))) == len(columns):
-        return []
-    loops = []
-    for _, support in zip(range(limit), _supports(columns, ways), strict=False):
-        for loop in short_cycles({name: columns[name] for name in support})[:1]:
-            sign = next(1 if loop[name] * ways[name] > 0 else -1 for name in loop if name in ways)
-            loops.append({name: sign * turns for name, turns in loop.items()})
+    one_way = {s.name: combination([(ways[s.name], s.change)]) for s in found if s.name in ways}
+    two_way = {s.name: s.change for s in found if s.kind in ("reversible", "unchecked")}
+    loops = [
+        {name: turns * ways.get(name, 1) for name, turns in loop.items()}
+        for loop in islice(_loops(one_way, two_way), limit)
+    ]
     return sorted(loops, key=len)
-
-
-def _species(columns: Columns) -> list[str]:
-    return list(dict.fromkeys(species for column in columns.values() for species in column))
 
 # %% ../../nbs/api/thermo/loops.ipynb #ad7ebd4f
 def fuelled_cycles(columns: Columns, clamped: Collection[str]) -> list[Cycle]:
