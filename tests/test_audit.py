@@ -241,6 +241,7 @@ def test_biomodels_19_and_399(shared, tmp_path):
     report = tk.audit(net)
     assert (report.verdict, len(report.cycles), report.n_constraints) == ("inconsistent", 23, 4)
 
+    assert len(tk.constraints(net).dependent) == 4
     repaired, path = tk.repair(net), tmp_path / "repaired.xml"
     tk.write_sbml(repaired, path)
     lines = zip(net.source.text.splitlines(), path.read_text("utf-8").splitlines(), strict=True)
@@ -327,8 +328,9 @@ def test_the_commands(tmp_path, capsys):
     assert main(["repair", model, "-o", new, "--fixed", "b", "--weights", "kf_c=2"]) == 0
     assert "Changed 4 constants" in capsys.readouterr().out
     assert main(["audit", new]) == 0
+    assert main(["repair", model, "-o", new + ".txt"]) == main(["audit", new + ".txt"]) == 0
     assert main(["repair", model, "--keep-dynamics", "5", "--changes", table]) == 0
     assert len(pd.read_csv(table)) == 6
-    for bad in (["-o", model], ["--weights", "kf_c"], ["--keep-dynamics", "-1"]):
+    for bad in (["-o", model + ".net"], ["--weights", "kf_c"], ["--keep-dynamics", "-1"]):
         assert main(["repair", model, *bad]) == 2
         assert len(capsys.readouterr().err.splitlines()) == 1

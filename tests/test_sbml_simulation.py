@@ -3,12 +3,14 @@
 import os
 from pathlib import Path
 
+import libsbml
 import numpy as np
 import pandas as pd
 import pytest
 
 import thermokin as tk
 from thermokin.io.antimony import parse_antimony
+from thermokin.io.sbml import parse_sbml
 
 DATA = Path(os.environ.get("THERMOKIN_SHARED", "absent"), "data")
 REFUSED = {
@@ -163,6 +165,38 @@ def test_a_boundary_species_stays():
 def test_no_pulse_is_stepped_over(pulse, dose):
     result = tk.simulate(typed(f"-> A; {pulse}; A = 0"), [1000.5 - 2 * ("sin" in pulse)])
     assert result.item() == pytest.approx(dose, rel=1e-4)
+
+
+def test_a_pulse_on_a_clock_of_the_models_own_is_not_stepped_over():
+    net = typed("-> A; piecewise(1e3, t > 700 && t < 700.001, 0); A = 0; t = 0; t' = 1")
+    assert tk.simulate(net, [1000]).item() == pytest.approx(1, rel=1e-4)
+
+
+def test_a_threshold_that_a_state_crosses_and_recrosses_is_seen():
+    net = typed("x = 0; v = 10; x' = v; v' = -1; n = 0; at x > 49.9: n = time")
+    assert tk.simulate(net, [40], report="n").item() == pytest.approx(10 - 0.2**0.5)
+
+
+def test_a_staircase_in_a_rate_law():
+    net = typed("A -> ; factorial(ceil(4 * A)) / 25; A = 1")
+    assert tk.simulate(net, [25 / 4 * (1 / 24 + 1 / 6 + 1 / 2 + 0.5)]).item() == pytest.approx(
+        0.125, rel=1e-4
+    )
+
+
+def test_level_2_means_the_same_as_level_3(shared):
+    compared = 0
+    for case in CASES:
+        net = tk.read_model(shared / "data/sbml-semantic" / case.case / case.model)
+        document = libsbml.readSBMLFromString(net.source.text)
+        # Level 2 has no events at time 0, and libsbml drops them without a word.
+        if net.unsupported or "T0" in case.testTags or not document.setLevelAndVersion(2, 4):
+            continue
+        older, compared = parse_sbml(libsbml.writeSBMLToString(document)), compared + 1
+        names = [*net.species, *(name for name in net.parameters if name in older.symbols)]
+        results = (tk.simulate(each, [0, 0.5, 2], report=names) for each in (net, older))
+        np.testing.assert_allclose(*results, rtol=1e-5, atol=1e-12, err_msg=case.case)
+    assert compared > 100
 
 
 def test_an_event_that_changes_a_volume_keeps_the_amount():

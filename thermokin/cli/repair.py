@@ -21,7 +21,9 @@ from ..thermo.report import as_text, counted
 def arguments(parser: ArgumentParser) -> None:
     """Declare the arguments."""
     model_arguments(parser)
-    parser.add_argument("-o", "--output", metavar="FILE", help="write the repaired model, as SBML")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="write the repaired model: .xml or .txt"
+    )
     parser.add_argument(
         "--fixed",
         nargs="+",
@@ -57,10 +59,12 @@ def _weight(word: str) -> tuple[str, float]:
 
 def run(args: Namespace) -> int:
     """Repair, print the changes, and write the model."""
+    from thermokin.io.sbml_export import to_sbml
     from thermokin.io.tables import as_csv
 
-    if args.output and not re.search(r"\.(xml|sbml)(\.gz)?$", args.output, re.IGNORECASE):
-        raise tk.ThermokinError(f"the model is written as SBML, so end {args.output} with .xml.")
+    ending = re.search(r"\.(xml|sbml|txt)(\.gz)?$", (args.output or ".xml").lower())
+    if not ending:
+        raise tk.ThermokinError(f"end {args.output} with .xml, or with .txt for a reaction list.")
     if (until := args.keep_dynamics) is not None and not 0 < until < math.inf:
         raise tk.ThermokinError("--keep-dynamics takes the last time to compare, above 0.")
     net, weights = tk.read_model(args.model), dict(map(_weight, args.weights))
@@ -72,7 +76,7 @@ def run(args: Namespace) -> int:
         new = tk.repair(net, args.fixed, args.driven, weights)
     changes = tk.changed_values(net, new)
     if args.output:
-        tk.write_sbml(new, args.output)
+        write_text(args.output, tk.reaction_list(new) if ending[1] == "txt" else to_sbml(new))
     if args.changes:
         write_text(args.changes, as_csv(changes))
     print(f"Changed {counted(len(changes), 'constant')}.")

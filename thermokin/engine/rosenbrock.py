@@ -18,7 +18,7 @@ from .codegen import Machine
 from .events import write_jumps
 from .program import NOTHING_ROW, ONE_ROW, ZERO_ROW, Block, Program
 from .sparse import write_factor, write_solve
-from .system import System, hoist, switches
+from .system import System, has_thresholds, hoist, switches
 from ..model.algebra import gradient
 from ..model.expressions import ONE, TIME, Expr, apply, fold
 from ..model.stoichiometry import null_space
@@ -289,5 +289,5 @@ class Stepper:
 
         self.layout = np.array([n, len(watched), old.start, curve.start, live.start], np.int64)
         self.rows = inputs | dict(zip(system.outputs, outputs, strict=True))
-        self.follows_time = stages.is_timed
+        self.can_overlook = stages.is_timed or has_thresholds(system)
         self.machine = Machine(program, kernels, lanes)

@@ -98,7 +98,7 @@ class Solver:
         results = np.empty((len(values), times.shape[1] - 2, len(report)))
         outcome = np.empty((len(values), 3))
         longest = math.inf
-        if self.stepper.follows_time:  # so that a smooth pulse is not missed either
+        if self.stepper.can_overlook:  # a smooth pulse, or a state that crosses a line and returns
             finite = np.where(np.isfinite(times), times, times[:, :1])
             longest = float((finite - times[:, :1]).max()) / 100 or math.inf
         options = accuracy.rtol, float(accuracy.atol), accuracy.depth, longest, accuracy.max_steps
