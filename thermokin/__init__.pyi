@@ -58,3 +58,7 @@ from .inference.petab import read_petab as read_petab
 from .inference.petab_export import write_petab as write_petab
 from .inference.storage import load as load
 from .io.reactions import reaction_list as reaction_list
+from .dashboards.priors import PriorsDashboard as PriorsDashboard
+from .identify.ace import ace as ace
+from .identify.mota import Mota as Mota
+from .identify.mota import mota as mota

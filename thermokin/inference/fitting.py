@@ -25,6 +25,7 @@ from .posterior import Posterior
 from .problem import Problem
 from .result import Fit
 from .sample import Sampler
+from .scout import separate
 from ..model.expressions import Floats
 from ..simulation.simulator import cause
 
@@ -67,18 +68,6 @@ def _polished(posterior: Posterior, candidates: Floats) -> Floats:
     fine = _at(posterior, min(posterior.accuracy.rtol, 1e-6))
     climbs = climb(fine, candidates, tolerance=1e-7)
     return np.asarray(climbs.theta[climbs.value.argmax()])
-
-# %% ../../nbs/api/inference/fitting.ipynb #1fa5de61
-def _separate(posterior: Posterior, found: list[Peak]) -> Floats:
-    kept = found[:1]
-    for peak in found[1:]:
-        for other in kept:
-            path = other.theta + np.linspace(0.1, 0.9, 9)[:, None] * (peak.theta - other.theta)
-            if np.fmax(posterior(path, for_mode=True), -np.inf).min() > peak.height - 1:
-                break
-        else:
-            kept.append(peak)
-    return np.array([peak.theta for peak in kept])
 
 # %% ../../nbs/api/inference/fitting.ipynb #1a49448b
 def _work(posterior: Posterior, theta: Floats) -> float:
@@ -190,7 +179,7 @@ def fit(
         if climbs.value[0] == -np.inf:
             raise _hopeless(posterior, climbs.theta[:1])
         posterior, climbs, found = _refined(posterior, climbs)
-        mode, tops = _polished(posterior, found[0].theta[None]), _separate(posterior, found)
+        mode, tops = _polished(posterior, found[0].theta[None]), separate(posterior, found)
         evaluations, failures = int(climbs.evaluations.sum()), int(climbs.failures.sum())
 
         sampler = None
@@ -220,7 +209,7 @@ def fit(
             other = climb(posterior, ends[np.argsort(-posterior(ends, for_mode=True))[:2]])
             if other.value.max() > climbs.value[0] + SAME_HEIGHT:
                 mode = _polished(posterior, other.theta)
-                tops = _separate(posterior, peaks(posterior, np.vstack([mode, tops])))
+                tops = separate(posterior, peaks(posterior, np.vstack([mode, tops])))
             covariance = _spread(theta, mode)
     if posterior.accuracy != problem.posterior.accuracy:
         problem = problem.replace(rtol=posterior.accuracy.rtol)

@@ -11,6 +11,7 @@ import math
 import os
 import warnings
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any
@@ -39,6 +40,7 @@ from thermokin.model.expressions import (
 from ..model.formulas import both, either, negation
 from ..model.network import Network, expanded
 from ..model.stoichiometry import short_cycles
+from ..thermo.constraints import constraints
 from ..thermo.steps import steps
 
 # %% ../../nbs/api/inference/petab.ipynb #e41a9d7e
@@ -205,19 +207,23 @@ def _version_1(problem: Any, net: Network) -> _Parts:
     return parts
 
 
+def _word(choice: Any) -> str:
+    return str(getattr(choice, "value", choice))
+
+
 def _version_2(problem: Any, net: Network) -> _Parts:
     parts = _Parts()
     for entry in problem.parameters:
         parts.values[entry.id] = math.nan if entry.nominal_value is None else entry.nominal_value
         if entry.estimate:
-            kind = entry.prior_distribution.value if entry.prior_distribution else "uniform"
+            kind = _word(entry.prior_distribution or "uniform")
             with located(f"parameter {entry.id}"):
                 parts.priors[entry.id] = _prior(kind, entry.prior_parameters, entry.lb, entry.ub)
     placeholders = {}
     for entry in problem.observables:
         parts.observables[entry.id] = _expr(entry.formula)
         parts.noise[entry.id] = (
-            entry.noise_distribution.value.replace("-", ""),
+            _word(entry.noise_distribution).replace("-", ""),
             _expr(entry.noise_formula),
         )
         placeholders[entry.id] = [
@@ -351,6 +357,9 @@ def read_petab(path: FilePath, balance: bool = False, driven: Collection[str] = 
 
 
 def _cycle_count(problem: Problem, driven: Collection[str]) -> int:
+    with suppress(ThermokinError):
+        if not constraints(problem.network, problem.estimated, driven).dependent:
+            return 0  # its rules or shared constants balance them already
     try:
         found = steps(problem.network, driven, problem.estimated)
     except ThermokinError:  # it has no stoichiometry matrix, and so no cycles

@@ -16,13 +16,15 @@ import numpy as np
 from ..engine.parallel import parallel_map, shares
 from .diagnostics import Diagnostics, diagnose, effective_size
 from .laplace import Peak, draws_near
-from .mixture import Mixture, locate, log_density, mixture, propose, refit, split
+from .mixture import Mixture, carve, locate, log_density, mixture, propose, refit
 from .posterior import Posterior
+from .scout import scout
 from .space import Space
 from ..model.expressions import Floats
 
 CHAINS = 16
 _ROUND = 100  # iterations between reports
+_TRIALS = 400  # points from which the chains pick their starts
 _KEPT = 2000  # draws per chain, at most; more are thinned
 _ENOUGH = 130 * CHAINS  # about the effective draws at which R-hat falls below 1.01
 
@@ -67,7 +69,9 @@ class _Trace(NamedTuple):
 
 def _dice(guide: _Guide, stream: np.random.Generator, count: int) -> Floats:
     d, freedom = guide.mixture.centres.shape[1], guide.mixture.freedom
-    strides = np.minimum(guide.stride * np.exp(stream.uniform(-1, 0.5, count)), 0.99)
+    strides = np.minimum(
+        guide.stride * np.exp(0.5 - 0.8 * stream.standard_exponential(count)), 0.99
+    )
     strides[stream.random(count) < guide.fresh] = 1
     chi = stream.chisquare([freedom, freedom + d], (count, 2))
     normal, threshold = stream.standard_normal((count, d)), stream.standard_exponential(count)
@@ -98,19 +102,55 @@ def _worth(x: Floats) -> Floats:
 
 
 def _learned(q: Mixture, x: Floats, worth: float) -> Mixture:
-    d = x.shape[2]
-    x = x[:, :: max(1, int(x.shape[0] * x.shape[1] / min(max(2 * worth, 1000), 6000)))]
-    training, trial = x[::2].reshape(-1, d), x[1::2].reshape(-1, d)
-    best = refit(q, training, worth / 2)
-    score = log_density(best, trial).mean()
-    for _ in range(2):
-        if len(best.weights) > 20:
-            break
-        finer = refit(split(best, training), training, worth / 2)
-        if (new := log_density(finer, trial).mean()) < score + 0.03:
-            break
-        best, score = finer, new
+    chains, length, d = x.shape
+    x = x[:, :: max(1, int(chains * length / min(max(2 * worth, 1500), 8000)))]
+    is_trial = np.arange(x.shape[1]) * 8 // x.shape[1] % 4 == 2
+    training, trial = x[:, ~is_trial].reshape(-1, d), x[:, is_trial].reshape(-1, d)
+    options = [
+        refit(start, training, 0.75 * worth, 3) for start in (q, carve(training, 0.75 * worth))
+    ]
+    best = max(options, key=lambda option: log_density(option, trial).mean())
     return refit(best, x.reshape(-1, d), worth, 3)
+
+
+def _first_guide(
+    posterior: Posterior, found: list[Peak], rng: np.random.Generator
+) -> tuple[Mixture, Floats, Floats]:
+    # The mixture of the parabolas, and for each chain a likely point of it, with its log density.
+    space, box, d = posterior.space, _Unbounded(posterior.space), len(found[0].theta)
+    centres, scales = np.array([p.theta for p in found]), np.array([p.covariance for p in found])
+    masses = np.array([peak.log_mass for peak in found]) + space.coordinates(centres) @ space.tilt
+    tops = box.inward(centres)
+    if space.is_bounded:
+        clouds = [box.inward(draws_near(space, peak, 200 + 30 * d, rng)) for peak in found]
+        centres, scales = (
+            np.mean(clouds, axis=1),
+            np.array([np.cov(c.T).reshape(d, d) for c in clouds]),
+        )
+    q = mixture(np.exp(masses - masses.max()), centres, scales)
+    picks = rng.choice(len(found), _TRIALS, p=q.weights)
+    x = centres[picks] + np.einsum("nij,nj->ni", q.roots[picks], rng.standard_normal((_TRIALS, d)))
+    x[:CHAINS] = tops[0]  # to fall back on
+    theta, jacobian = box.outward(x)
+    value = np.fmax(posterior(theta) + jacobian, -np.inf)
+    ratios = value - log_density(q, x)
+    ratios = (
+        np.exp(ratios[CHAINS:] - ratios[CHAINS:].max())
+        if ratios[CHAINS:].max() > -np.inf
+        else 0 * picks[CHAINS:]
+    )
+    # A parabola that promised more mass than is there gives some of its weight away.
+    seen = np.bincount(
+        picks[CHAINS:], np.minimum(ratios, np.quantile(ratios, 0.95)) + 1e-300, len(found)
+    )
+    q = mixture(0.6 * seen / seen.sum() + 0.3 * q.weights + 0.1 / len(found), centres, scales)
+    merit = (
+        np.minimum(value - value.max() + d + 5, 0)
+        + rng.gumbel(size=_TRIALS)
+        - 5 * (np.arange(_TRIALS) < CHAINS)
+    )
+    best = np.argsort(-merit)[:CHAINS]
+    return q, x[best], value[best]
 
 
 def _guarded(q: Mixture, first: Mixture) -> Mixture:
@@ -118,7 +158,7 @@ def _guarded(q: Mixture, first: Mixture) -> Mixture:
     centre = q.weights @ q.centres
     offsets = q.centres - centre
     overall = np.tensordot(q.weights, scales[0], 1) + (offsets.T * q.weights) @ offsets
-    weights = np.concatenate([0.9 * q.weights, 0.05 * first.weights, [0.05]])
+    weights = np.concatenate([0.77 * q.weights, 0.2 * first.weights, [0.03]])
     wide = (1 + 6 / len(centre) ** 0.5) * overall
     return mixture(
         weights, np.vstack([q.centres, first.centres, centre]), np.vstack([*scales, [wide]])
@@ -155,26 +195,12 @@ class Sampler:
     def at(cls, posterior: Posterior, found: list[Peak], seed: np.random.SeedSequence) -> "Sampler":
         """Start the chains near the peaks."""
         rng, *streams = map(np.random.default_rng, seed.spawn(CHAINS + 1))
-        box, d = _Unbounded(posterior.space), len(found[0].theta)
-        clouds = np.array(
-            [box.inward(draws_near(posterior.space, p, 200 + 30 * d, rng)) for p in found]
-        )
-        masses = np.exp([peak.log_mass - max(p.log_mass for p in found) for peak in found]) + 0.1
-        scales = np.array([np.cov(cloud.T).reshape(d, d) for cloud in clouds])
-        q = mixture(masses, clouds.mean(axis=1), scales)
-        # The chains start from the likelier of the points around the peaks.
-        tops = box.inward(np.array([peak.theta for peak in found]))
-        points = np.concatenate(
-            [clouds[:, : 8 * CHAINS].reshape(-1, d), tops.repeat(CHAINS, axis=0)]
-        )
-        theta, jacobian = box.outward(points)
-        values = np.fmax(posterior(theta) + jacobian, -np.inf)
-        merit = np.minimum(values - np.max(values) + d + 5, 0) + rng.gumbel(size=len(values))
-        merit[-len(found) * CHAINS :] -= 5
-        best = np.argsort(-merit)[:CHAINS]
-        start = _Trace(points[best, None], values[best, None], np.zeros((CHAINS, 5)), streams)
-        guide = _Guide(_guarded(q, q), 0.4, min(1.0, 2.5 / d**0.5))
-        return cls(posterior, q, q, guide, [start], start.x, 60 + 2 * d, len(points))
+        d = len(found[0].theta)
+        marks, evaluations = scout(posterior, found)
+        q, x, value = _first_guide(posterior, marks, rng)
+        start = _Trace(x[:, None], value[:, None], np.zeros((CHAINS, 5)), streams)
+        guide = _Guide(_guarded(q, q), 0.5, min(1.0, 2.5 / d**0.5))
+        return cls(posterior, q, q, guide, [start], start.x, 60 + 2 * d, evaluations + _TRIALS)
 
     def _joined(self) -> tuple[Floats, Floats, Floats]:
         x, value = (np.concatenate([trace[i] for trace in self.epoch[1:]], axis=1) for i in (0, 1))
@@ -218,10 +244,11 @@ class Sampler:
         is_lost = heights < np.median(heights) - 10 - 2 * x.shape[2] ** 0.5
         source = np.where(is_lost, np.resize(np.flatnonzero(~is_lost), CHAINS), np.arange(CHAINS))
         recent = x[source, x.shape[1] // 5 if not is_warm else 0 :]
-        worth = float(np.median(sizes)) * (1 + self.earlier.shape[1] / x.shape[1] / 2)
-        self.learned = _learned(
-            self.learned, np.concatenate([self.earlier[source], recent], 1), worth
-        )
+        pooled = np.concatenate([self.earlier[source], recent], axis=1)
+        # Chains that creep along a ridge still learn its width, and their heights show how fast.
+        across = _worth((value - value.mean(axis=1, keepdims=True))[..., None]).item()
+        worth = max(float(np.median(sizes)), across) * (1 + self.earlier.shape[1] / x.shape[1])
+        self.learned = _learned(self.learned, pooled, worth)
         fresh, strides = (tally[[1, 3]] + 1) / (tally[[0, 2]] + 2)
         stride = min(self.guide.stride * np.exp(2.5 * (strides - 0.35)), 1.0)
         self.guide = _Guide(_guarded(self.learned, self.first), min(0.1 + 2.5 * fresh, 0.8), stride)
@@ -230,7 +257,7 @@ class Sampler:
                 x[source, -1:], value[source, -1:], 0 * self.epoch[0].tally, self.epoch[-1].streams
             )
         ]
-        self.earlier, self.length = recent, int(min(1.6 * self.length, left))
+        self.earlier, self.length = pooled[:, ::2], int(min(1.35 * self.length, left))
         self.thin = 1 + self.length // (_KEPT // 2)
 
     def so_far(self) -> Sample:

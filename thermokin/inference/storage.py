@@ -154,8 +154,11 @@ def load(path: FilePath) -> Fit:
         }
         if problem.free != record["free"]:
             raise ThermokinError("its draws do not belong to its problem.")
-        rest = {name: record[name] for name in ("evaluations", "failures", "settings")}
-        return Fit(problem, starts=np.array(record["starts"]), **arrays | rest)
+        rest: dict[str, Any] = {
+            name: record[name] for name in ("evaluations", "failures", "settings")
+        }
+        rest |= arrays
+        return Fit(problem, starts=np.array(record["starts"]), **rest)
     except (OSError, ThermokinError) as error:
         raise ThermokinError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError):

@@ -96,7 +96,9 @@ def _round(
             raise ThermokinError(f"the time {times[e][0]:g} is before the start, at {start:g}.")
         end = []
         if rest:
-            last, end = int(np.searchsorted(times[e], rest[0][0])), [rest[0][0]]
+            # End just before the next period, so that an event at its start sees its changes.
+            last = int(np.searchsorted(times[e], rest[0][0]))
+            end = [math.nextafter(rest[0][0], -math.inf) if net.events else rest[0][0]]
         if start == -math.inf:
             start, last, end = 0.0, first, [math.inf]
         lines.append(np.concatenate([[start], times[e][first:last], end]))
