@@ -338,8 +338,9 @@ def test_antimony_with_an_import(tmp_path):
         ("", "no model"),
         (f"x = {'(' * 500}1{')' * 500}", "nested"),
         (f"x = {'1 + ' * 9000}1", "operators"),
+        ("".join(f"model m{i + 1}()\na: m{i}(); b: m{i}()\nend\n" for i in range(40)), "submodels"),
     ],
-    ids=["syntax", "empty", "deep", "long"],
+    ids=["syntax", "empty", "deep", "long", "nested"],
 )
 def test_bad_antimony(text, message):
     pytest.importorskip("antimony")

@@ -211,13 +211,21 @@ def test_an_event_on_the_state_fires_each_time():
     assert result.values[0] == pytest.approx([np.exp(14 * np.log(2) - 10), 14], rel=1e-5)
 
 
-def test_a_tiny_amount_decays_as_a_large_one_does():
-    net = tk.parse_reactions("A -> B ; 1\nA = 1e-15")
-    assert tk.simulate(net, [5], report="A").item() / 1e-15 == pytest.approx(0.006738, rel=1e-4)
-
-
-def test_decay_never_goes_below_zero():
-    assert tk.simulate(tk.parse_reactions("A -> ; 1\nA = 1"), np.linspace(0, 100, 1001)).min() >= 0
+def test_a_decay_to_nothing_leaves_a_fit_finite():
+    times = np.array([1, 2, 3, 100])
+    data = pd.DataFrame(
+        {
+            "condition": "c",
+            "time": times,
+            "observable": "A",
+            "value": np.exp(-times) * [1.02, 0.97, 1.01, 1],
+        }
+    )
+    for noise in ("lognormal", "normal"):
+        problem = tk.Problem(tk.parse_reactions("A -> ; 2\nA = 1"), data, noise=noise)
+        assert not np.isnan(problem.log_posterior(np.linspace(-2, 3, 21)[:, None])).any()
+    found = tk.fit(problem, "mode", seed=0).network.parameters["kf_r1"]
+    assert found == pytest.approx(1, rel=0.03)
 
 
 def test_dimerisation_takes_two():

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ..errors import ThermokinError, located
 from .sbml import parse_sbml
+from .sbml_document import MAX_SUBMODELS
 from ..model.formulas import MAX_NESTING
 from ..model.network import Network
 
@@ -22,7 +23,14 @@ _LIBRARY = threading.Lock()  # it keeps the models that it has loaded in one glo
 # %% ../../nbs/api/io/antimony.ipynb #fdd61fa2
 def _check_size(text: str) -> None:
     code = re.sub(r'(?s:```.*?```|/\*.*?\*/)|"[^"\n]*"|(?:#|//).*', "", text)
+    copies, model = {"": 0}, ""
     for statement in re.split(r"[;\n]", re.sub(r"\\\s*\n", "", code)):
+        if heading := re.match(r"\s*(?:mod(?:el|ule)\b[\s*]*(\w+)|end\b)", statement):
+            copies.setdefault(model := heading[1] or "", 0)
+        for name in re.findall(r":\s*(\w+)\s*\(", statement):
+            copies[model] += 1 + copies[name] if name in copies else 0
+        if copies[model] > MAX_SUBMODELS:
+            raise ThermokinError(f"the limit is {MAX_SUBMODELS:,} submodels.")
         depths = accumulate(1 if sign == "(" else -1 for sign in re.findall("[()]", statement))
         if max(depths, default=0) > MAX_NESTING:
             raise ThermokinError(f"a formula is nested more than {MAX_NESTING} deep.")
