@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from scipy import linalg, stats
 
 import thermokin as tk
-from thermokin.engine import random
+from thermokin.engine import random, ssa
 from thermokin.engine.runtime import new_memory
 from thermokin.model.formulas import parse_formula
 from thermokin.model.network import Event, Species
@@ -293,12 +293,21 @@ def test_events_follow_the_counts(method):
 
 
 @methods
-def test_a_run_depends_only_on_the_seed_and_its_number(method):
+def test_events_need_no_reactions(method):
+    net = replace(with_events("X -> ; 1", ("time >= 1", {"X": 7})), reactions=())
+    runs = tk.gillespie(net, [0.5, 1, 2], seed=1, method=method)
+    assert (runs.values.ravel().tolist(), runs.attrs["events"]) == ([0, 7, 7], 0)
+
+
+@methods
+def test_a_run_depends_only_on_the_seed_and_its_number(method, monkeypatch):
     net, times = tk.parse_reactions(GENE), [30, 0, 10, 30]
     runs = tk.gillespie(net, times, 70, seed=5, method=method, workers=1)
     assert runs.dims == ("run", "time", "species")
     assert (runs[:, 0] == runs[:, 3].values).all()
     assert len(np.unique(runs.values, axis=0)) > 60
+    monkeypatch.setattr(ssa, "_STEPS_WORTH_COMPILING", 1)  # compiled code must agree too
+    ssa._sampler.cache_clear()
     for count, workers in [(1, 1), (3, 1), (7, 2), (70, 3)]:
         assert tk.gillespie(net, times, count, 5, method=method, workers=workers).equals(
             runs[:count]

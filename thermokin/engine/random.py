@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .codegen import load_code
+from .codegen import ATTRIBUTES, load_code
 from .jit import jit_inner
 
 Words = NDArray[np.uint64]
@@ -104,7 +104,7 @@ def draw_source() -> str:
     stores += [f"store VECTOR {value}, ptr {code.row(row)}" for row, value in drawn.items()]
     return "\n".join(
         [
-            'attributes #0 = { nounwind "min-legal-vector-width"="512" }',
+            ATTRIBUTES,
             "declare VECTOR @llvm.fmuladd.SUFFIX(VECTOR, VECTOR, VECTOR)",
             "define void @draw(ptr noalias %memory, ptr %unused) #0 {",
             *code.lines,

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .codegen import Machine
+from .codegen import CAN_ASSEMBLE, LANES, Machine
 from .parallel import parallel_map, shares, worker_count
 from .random import LONGEST_BURST, generator
 from .runtime import new_memory
@@ -63,9 +63,9 @@ class RunError(Exception):
     """A run that could not go on. Its arguments are the status, the run, the time and the slots."""
 
 # %% ../../nbs/api/engine/ssa.ipynb #bbdf6206
-_STEPS_WORTH_COMPILING = 20_000
+_STEPS_WORTH_COMPILING = 20_000  # in place of the interpreter; assembled code is nearly as fast
 _WORK_PER_CALL = 10_000_000  # instructions; a few hundredths of a second
-WIDTHS = (4, 8, 16)
+WIDTHS = sorted({4, LANES, 2 * LANES})  # with two vectors, one works while the other waits
 _BUILDING = threading.Lock()  # so that threads share one copy of the code
 
 
@@ -81,7 +81,8 @@ class Sampler:
         if tree:
             work += 10 * sum(int(np.diff(t.starts).max()) for t in (links.partners, links.laws))
         self._budget = 1 + _WORK_PER_CALL // work
-        self._patience = _STEPS_WORTH_COMPILING * (1 + len(kernels) - len(Kernel))
+        longer = len(kernels) - len(Kernel) if tree else 20 * CAN_ASSEMBLE
+        self._patience = _STEPS_WORTH_COMPILING * (1 + longer)
 
     def run(self, request: Request, runs: slice, cancelled: threading.Event | None) -> Batch:
         """Simulate these `runs` of a request, on one processor."""
@@ -99,7 +100,7 @@ class Sampler:
         tree = new_tree(len(layout.links.terms))
         state = State(memory, memory.view(np.uint64), notes, tally, tree, log)
         report = np.array([layout.rows[output] for output in request.report], np.int64)
-        tables = layout.links, layout.jumps, layout.assignments, layout.counts, report
+        tables = layout.links, *layout.tables, layout.counts, report
         status = Status.RUNNING
         while status == Status.RUNNING and not (cancelled and cancelled.is_set()):
             calls, before = machine.calls, int(memory[EVENTS, 0])

@@ -10,7 +10,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -135,92 +135,106 @@ def _fits_table(channel: Propensity) -> bool:
     return not channel.needs and len(slots) < 3 and sum(offsets) == len(slots) - len(set(slots))
 
 # %% ../../nbs/api/engine/ssa_program.ipynb #3b95be13
+_Computed = Mapping[int, tuple[Expr, Expr]]  # by channel, its propensity and its lost rate
+
+
 class Layout:
     """The program of a `Process` for either method, and where things are in it.
 
     `rows` has the row of each slot and output. `losses` has, for each channel that may lack
     reactants, a row with the highest rate that it has lost. `is_restless` says that events or
-    time can change the propensities.
+    time can change the propensities. `tables` are those of `write_jumps`.
     """
 
     def __init__(self, process: Process, tree: bool) -> None:
         self.program = program = Program()
         program.rows(SLOTS - UNIFORM, visible=True)
-        slots, channels = process.slots, process.propensities
-        inputs = dict(zip(slots, program.rows(len(slots), visible=True), strict=True)) | {TIME: NOW}
-        armed, triggers = (program.rows(len(process.jumps), visible=True) for _ in range(2))
-        conditions = [jump.trigger for jump in process.jumps]
+        slots, channels, jumps = process.slots, process.propensities, process.jumps
+        self.rows = dict(zip(slots, program.rows(len(slots), visible=True), strict=True))
+        self.rows[TIME] = NOW
+        armed, triggers = (program.rows(len(jumps), visible=True) for _ in range(2))
+        self._changing = {slots[slot] for channel in channels for slot, _ in channel.change}
         laws = list(dict.fromkeys(channel.law for channel in channels))
-        counts = {slots[slot] for channel in channels for slot, _ in channel.change}
-        varying = depending_on([TIME, *counts], laws)
-        plain = [tree and c.law not in varying and _fits_table(c) for c in channels]
-        pairs = {j: propensity_of(c, slots) for j, c in enumerate(channels) if not plain[j]}
-        constants = {law: checked(law) for law in laws if law not in varying}
-
-        exprs = [part for pair in pairs.values() for part in pair]
-        moving = depending_on([TIME, *counts], exprs)
-        parts = [
-            *constants.values(),
-            *exprs,
-            *(a for n in walk(exprs) if n in moving for a in n.args),
-        ]
-        fixed = [part for part in dict.fromkeys(parts) if part not in moving]
+        varying = depending_on([TIME, *self._changing], laws)
+        computed = {
+            j: propensity_of(channel, slots)
+            for j, channel in enumerate(channels)
+            if not tree or channel.law in varying or not _fits_table(channel)
+        }
+        self.losses = {j: program.rows(1, visible=True)[0] for j in computed if channels[j].needs}
+        conditions = [jump.trigger for jump in jumps]
         limit = horizon([*laws, *conditions])
-        ready = inputs | dict(zip(fixed, program.compute(fixed, inputs), strict=True))
-        program.visible.update(ready.values())
-        program.compute([limit], inputs, [HORIZON])
-        prepare = program.block()
 
-        self.losses = {j: program.rows(1, True)[0] for j in pairs if channels[j].needs}
+        constants = {law: checked(law) for law in laws if law not in varying}
+        ready = self._write_fixed([*constants.values(), *chain(*computed.values())])
+        program.compute([limit], self.rows, [HORIZON])
+        blocks = {Kernel.PREPARE: program.block()}
         singles: list[Block] = []
-        terms, reads = [], {}
         if tree:
-            for j, channel in enumerate(channels):
-                if j not in pairs:
-                    rows = [ONE_ROW, ONE_ROW, *(SLOTS + slot for slot, _ in channel.factors)]
-                    terms.append([ready[constants[channel.law]], *rows[-2:], 0])
-                    continue
-                (out,) = program.compute(pairs[j][:1], ready, program.rows(1, visible=True))
-                self._write_losses({j: pairs[j][1]}, ready)
-                terms.append([out, ONE_ROW, ONE_ROW, len(Kernel) + len(singles)])
-                singles.append(program.block())
-                reads[j] = [inputs[node] for node in walk(pairs[j]) if node in counts]
+            rows = {law: ready[constant] for law, constant in constants.items()}
+            self.links, singles = self._write_singles(process, computed, ready, rows)
         else:
-            self._write_losses({j: lost for j, (_, lost) in pairs.items()}, ready)
-            _write_step(program, process, [rate for rate, _ in pairs.values()], ready)
-        self.links = _links(process, terms, reads)
-
-        on_counts = depending_on(counts, [limit, *conditions])
-        calm = ZERO_ROW if limit in on_counts else FIRED
-        for row, condition in zip(armed, conditions, strict=True):
-            if condition in on_counts:
-                (is_false,) = program.compute([apply("eq", condition, 0)], inputs)
-                calm = program.emit("if", program.emit("eq", is_false, row), ZERO_ROW, calm)
+            self.links = _links(process, [], {})
+            self._write_losses(computed, ready)
+            _write_step(program, process, [rate for rate, _ in computed.values()], ready)
+        calm = self._write_calm(limit, conditions, armed)
         if calm != FIRED or not tree:
             program.copy(calm, CALM)
-        step = program.block()
+        blocks[Kernel.STEP] = program.block()
+        program.compute(conditions, self.rows, triggers)
+        blocks[Kernel.WATCH] = program.block()
+        self.tables = write_jumps(program, jumps, self.rows, SLOTS, triggers, armed)
+        blocks[Kernel.ASSIGN] = program.block()
+        outputs = program.compute(process.outputs, self.rows)
+        program.visible.update(outputs)
+        blocks[Kernel.OBSERVE] = program.block()
 
-        program.compute(conditions, inputs, triggers)
-        watch = program.block()
-        self.jumps, self.assignments = write_jumps(
-            program, process.jumps, inputs, SLOTS, triggers, armed
-        )
-        assign = program.block()
-        self.rows = inputs | dict(
-            zip(process.outputs, program.compute(process.outputs, inputs), strict=True)
-        )
-        program.visible.update(self.rows.values())
-        self.kernels = [
-            [block] for block in (prepare, step, watch, assign, program.block(), *singles)
-        ]
+        self.rows |= dict(zip(process.outputs, outputs, strict=True))
+        self.kernels = [[block] for block in [*map(blocks.__getitem__, Kernel), *singles]]
         self.counts: Integers = SLOTS + np.array(process.counts, np.int64)
-        self.is_restless = bool(process.jumps or timers(laws))
+        self.is_restless = bool(jumps or timers(laws))
 
-    def _write_losses(self, lost: Mapping[int, Expr], inputs: Mapping[Expr, int]) -> None:
-        program, channels = self.program, [j for j in lost if j in self.losses]
-        for j, row in zip(
-            channels, program.compute([lost[j] for j in channels], inputs), strict=True
-        ):
-            program.emit(
-                "max", program.emit("mul", row, ACTIVE), self.losses[j], out=self.losses[j]
-            )
+    def _write_fixed(self, exprs: list[Expr]) -> dict[Expr, int]:
+        # The largest parts of `exprs` that no firing changes are computed once, and become inputs.
+        moving = depending_on([TIME, *self._changing], exprs)
+        operands = [arg for node in walk(exprs) if node in moving for arg in node.args]
+        fixed = [part for part in dict.fromkeys(exprs + operands) if part not in moving]
+        rows = self.program.compute(fixed, self.rows)
+        self.program.visible.update(rows)
+        return self.rows | dict(zip(fixed, rows, strict=True))
+
+    def _write_losses(self, computed: _Computed, inputs: Mapping[Expr, int]) -> None:
+        emit, channels = self.program.emit, [j for j in computed if j in self.losses]
+        rows = self.program.compute([computed[j][1] for j in channels], inputs)
+        for j, row in zip(channels, rows, strict=True):
+            emit("max", emit("mul", row, ACTIVE), self.losses[j], out=self.losses[j])
+
+    def _write_singles(
+        self,
+        process: Process,
+        computed: _Computed,
+        inputs: Mapping[Expr, int],
+        constants: Mapping[Expr, int],
+    ) -> tuple[Links, list[Block]]:
+        program, terms, reads = self.program, [], {}
+        singles: list[Block] = []
+        for j, channel in enumerate(process.propensities):
+            if j in computed:
+                (out,) = program.compute(computed[j][:1], inputs, program.rows(1, visible=True))
+                self._write_losses({j: computed[j]}, inputs)
+                terms.append([out, ONE_ROW, ONE_ROW, len(Kernel) + len(singles)])
+                singles.append(program.block())
+                reads[j] = [inputs[node] for node in walk(computed[j]) if node in self._changing]
+            else:
+                rows = [ONE_ROW, ONE_ROW, *(SLOTS + slot for slot, _ in channel.factors)]
+                terms.append([constants[channel.law], *rows[-2:], 0])
+        return _links(process, terms, reads), singles
+
+    def _write_calm(self, limit: Expr, conditions: list[Expr], armed: range) -> int:
+        program, on_counts = self.program, depending_on(self._changing, [limit, *conditions])
+        calm = ZERO_ROW if limit in on_counts else FIRED
+        for was_true, condition in zip(armed, conditions, strict=True):
+            if condition in on_counts:
+                (is_false,) = program.compute([apply("eq", condition, 0)], self.rows)
+                calm = program.emit("if", program.emit("eq", is_false, was_true), ZERO_ROW, calm)
+        return calm

@@ -135,11 +135,11 @@ class Molecular:
 
     def _laws(self) -> list[Expr]:
         # Under mass action the counts are left out here, and each molecule stands as its unit.
-        single = substitute(
-            self._lowered([symbol(name) for name in self.counted]),
-            {self._slots[i]: ONE for i in self.counted.values()},
-        )
-        units, laws = dict(zip(self.counted, single, strict=True)), []
+        values, laws = self._lowered([symbol(name) for name in self.counted]), []
+        units = {
+            name: substitute([value], {self._slots[slot]: ONE})[0]
+            for (name, slot), value in zip(self.counted.items(), values, strict=True)
+        }
         for channel in self.channels:
             if channel.constant:
                 factors = (units.get(name, symbol(name)) ** n for name, n in channel.reactants)

@@ -95,12 +95,12 @@ class Ensemble:
             net.require(names_in(*formulas), net.symbols, "defined in the model")
         outputs, process = self.model.outputs(formulas), self.model.process
         process = process._replace(outputs=tuple(e for e in outputs if e.op != "symbol"))
-        large = len(process.propensities) > _LARGEST_DIRECT
-        self.method = method if method != "auto" else "tree" if large else "direct"
+        size = len(process.propensities)
+        self.method = method if method != "auto" else "tree" if size > _LARGEST_DIRECT else "direct"
         grid, self._order = np.unique(self.times, return_inverse=True)
         empty = np.empty((0, 0, 0))
         job = Job(values, int(runs), 0, grid, _key(seed), float(limit), max_events is None, empty)
-        self.request = Request(process, outputs, job, self.method == "tree")
+        self.request = Request(process, outputs, job, self.method == "tree" and size > 0)
         self.runs, self.size = int(runs), len(values) * int(runs)
         self.events, self._starved = 0, set[int]()
 
