@@ -97,8 +97,8 @@ def _one_way_rates(
 
     spent = used.difference(name for name, _ in reaction.products)
     needs_reactant = any(powers(reverse).get(symbol(name), 0) > 0 for name in spent)
-    plainly_net = bool(used & mentions(forward) and made & mentions(reverse))
-    if reverse is not ZERO and not needs_reactant and (reaction.reversible or plainly_net):
+    plainly_net = used & mentions(forward) and made & mentions(reverse) and not needs_reactant
+    if reverse is not ZERO and (reaction.reversible or plainly_net):
         return [forward, reverse]
     return [law] if not reaction.reversible or _never_negative(law, factors) else [None, None]
 
