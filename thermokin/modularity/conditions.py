@@ -121,8 +121,9 @@ def ambiguities(
     if not side or len(side) + len(separator) == len(scheme.species):
         return
     done: set[int] = set()
-    for name in scheme.ordered(separator):  # one at a time, so that a caller can stop early
-        near = (i for i in scheme.touching([name]) if i not in done)
+    # Hubs come last, because a caller may stop at the first group.
+    for name in sorted(scheme.ordered(separator), key=lambda name: len(scheme.jumps_of[name])):
+        near = (i for i in scheme.jumps_of[name] if i not in done)
         jumps = {i: scheme.jumps[i] for i in near if name in scheme.jumps[i].change}
         done.update(jumps)
         yield from ([jump] for jump in jumps.values() if not jump.is_reaction)

@@ -61,7 +61,8 @@ class Scheme:
         return {name: i for i, name in enumerate(self.species)}
 
     @cached_property
-    def _touching(self) -> Mapping[str, list[int]]:
+    def jumps_of(self) -> Mapping[str, list[int]]:
+        """The positions of the jumps that read or change each species."""
         touching: dict[str, list[int]] = {name: [] for name in self.species}
         for i, jump in enumerate(self.jumps):
             for name in jump.touched:
@@ -70,7 +71,7 @@ class Scheme:
 
     def touching(self, species: Iterable[str]) -> list[int]:
         """Return the positions of the jumps that read or change any of `species`."""
-        return sorted(set().union(*(self._touching[name] for name in species)))
+        return sorted(set().union(*(self.jumps_of[name] for name in species)))
 
     def ordered(self, species: Iterable[str]) -> list[str]:
         """Return `species` in the model's order."""
