@@ -62,3 +62,13 @@ from .dashboards.priors import PriorsDashboard as PriorsDashboard
 from .identify.ace import ace as ace
 from .identify.mota import Mota as Mota
 from .identify.mota import mota as mota
+from .identify.profile import Profiles as Profiles
+from .identify.profile import profile as profile
+from .identify.verdicts import Identifiability as Identifiability
+from .identify.verdicts import identifiability as identifiability
+from .dashboards.cycles import CyclesDashboard as CyclesDashboard
+from .dashboards.simulation import SimulationDashboard as SimulationDashboard
+from .dashboards.modules import ModulesDashboard as ModulesDashboard
+from .inference.design import Design as Design
+from .inference.design import evaluate_design as evaluate_design
+from .inference.design import suggest_design as suggest_design

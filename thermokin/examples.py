@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from importlib.resources import files
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,9 +14,12 @@ from .errors import unknown
 from .io.reactions import parse_reactions
 from .model.network import Network
 
+if TYPE_CHECKING:
+    from thermokin.inference.problem import Problem
+
 # %% auto #0
-__all__ = ['EGF_ERK_CONDITIONS', 'EGF_ERK_TIMES', 'BINDING_SQUARE_CONDITIONS', 'BINDING_SQUARE_TIMES', 'names', 'model',
-           'egf_erk_as_published']
+__all__ = ['EGF_ERK_CONDITIONS', 'EGF_ERK_TIMES', 'BINDING_SQUARE_CONDITIONS', 'BINDING_SQUARE_TIMES', 'EPO_OBSERVABLES',
+           'EPO_TIMES', 'names', 'model', 'egf_erk_as_published', 'epo_problem', 'egf_erk_candidates']
 
 # %% ../nbs/api/examples.ipynb #3cb8df5d
 def names() -> list[str]:
@@ -52,3 +56,34 @@ def egf_erk_as_published() -> Network:
     reverse = [33, 3.84, 0.09, 12, 16.5, 3.6, 1.8, 78, 24]
     values = np.column_stack([forward, reverse]).ravel().tolist()
     return model("egf_erk").with_values({f"k{i}": k for i, k in enumerate(values, 1)})
+
+# %% ../nbs/api/examples.ipynb #dd93b0d2
+EPO_OBSERVABLES = {
+    "medium": "scale * (Epo + dEpoe)",
+    "surface": "scale * Epo_EpoR",
+    "inside": "scale * (Epo_EpoRi + dEpoi)",
+}
+EPO_TIMES = np.array([1.0, 2, 5, 10, 20, 40, 60, 120, 180, 240, 300])
+
+# %% ../nbs/api/examples.ipynb #2efa44fe
+def epo_problem(sigma: float = 0.02, seed: int | None = 0) -> Problem:
+    """Return the fit of the Epo model's constants, dose and scale to synthetic triplicates."""
+    from thermokin.inference.problem import Problem
+    from thermokin.inference.synthetic import synthetic_data
+
+    net = model("epo")
+    counted = {name: formula.replace("scale", "5") for name, formula in EPO_OBSERVABLES.items()}
+    data = synthetic_data(net, EPO_TIMES, observables=counted, sigma=sigma, replicates=3, seed=seed)
+    return Problem(
+        net, data, observables=EPO_OBSERVABLES, estimate=[*net.parameters, "Epo", "scale"]
+    )
+
+# %% ../nbs/api/examples.ipynb #59c26162
+def egf_erk_candidates() -> dict[str, dict[str, float]]:
+    """Return the control, and Shc, Grb2 and Sos each a hundredfold up and a hundredfold down."""
+    initial = model("egf_erk").initial
+    return {"control": {}} | {
+        f"{name.lower()}_{way}": {name: initial[name] * factor}
+        for name in ("Shc", "Grb2", "Sos")
+        for way, factor in (("up", 100), ("down", 0.01))
+    }
