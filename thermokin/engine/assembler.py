@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .jit import jit, jit_inner
-from .program import NOTHING_ROW, ONE_ROW, OPCODES, ZERO_ROW, Block, Program
+from .program import NOTHING_ROW, ONE_ROW, OPCODES, ZERO_ROW, Block
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
