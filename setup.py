@@ -4,13 +4,28 @@ from configparser import ConfigParser
 from pathlib import Path
 
 from setuptools import find_packages, setup
+from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).parent
 parser = ConfigParser(interpolation=None)
 parser.read(ROOT / "settings.ini", encoding="utf-8")
 settings = parser["DEFAULT"]
 
+
+class BuildWithCourse(build_py):
+    """Put the lessons of nbs/course in the package, for `thermokin lab` to copy."""
+
+    def run(self):
+        """Build the modules, then copy the lessons."""
+        super().run()
+        folder = Path(self.build_lib) / "thermokin" / "course"
+        self.mkpath(str(folder))
+        for lesson in (ROOT / "nbs" / "course").glob("*.ipynb"):
+            self.copy_file(str(lesson), str(folder))
+
+
 setup(
+    cmdclass={"build_py": BuildWithCourse},
     name=settings["lib_name"],
     version=settings["version"],
     description=settings["description"],

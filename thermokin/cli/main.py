@@ -19,10 +19,12 @@ from ..errors import ThermokinError
 COMMANDS = {
     "demo": "fit the EGF/ERK example",
     "fit": "fit rate constants to measurements, under detailed balance",
+    "identify": "say which parameters the data determine, and what to fix",
     "audit": "check that a model's cycles obey detailed balance",
     "repair": "find the nearest rate constants that obey detailed balance",
     "simulate": "print time courses",
     "modules": "split a network into modules that are independent given what they share",
+    "lab": "copy the course of notebooks to a folder, and open JupyterLab",
 }
 
 # %% ../../nbs/api/cli/main.ipynb #b7868861

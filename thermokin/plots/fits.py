@@ -35,16 +35,19 @@ def grid(
     panels: Sequence[Panel], columns: int = 0, row_height: int = 190
 ) -> tuple[list[Trace], dict[str, Any]]:
     """Return the traces and the layout of `panels`, arranged in rows."""
+    if not panels:
+        return [], {"height": 10, "xaxis": {"visible": False}, "yaxis": {"visible": False}}
     columns = columns or min(math.ceil(len(panels) ** 0.5), 4)
     rows, traces = math.ceil(len(panels) / columns), []
-    height = max(rows * row_height, 320)
-    layout: dict[str, Any] = {"height": height + 70, "margin": {"l": 65, "r": 15, "t": 45, "b": 25}}
+    gap = {2: 0.13, 3: 0.1}.get(columns, 0.075)
+    height = round(row_height * max(rows, 1.6))
+    layout: dict[str, Any] = {"height": height + 70, "margin": {"l": 70, "r": 20, "t": 45, "b": 25}}
     layout["legend"] = {"orientation": "h", "x": 0, "y": 1 + 8 / height, "yanchor": "bottom"}
     for i, panel in enumerate(panels):
         (row, column), n = divmod(i, columns), str(i + 1) if i else ""
-        width, top = 1.075 / columns, 1 - row / rows
+        width, top = (1 + gap) / columns, 1 - row / rows
         domains = (
-            [column * width, min((column + 1) * width - 0.075, 1)],
+            [column * width, min((column + 1) * width - gap, 1)],
             [top - 1 / rows + 52 / height, top],
         )
         for axis, other, settings, domain in zip("xy", "yx", panel[1:], domains, strict=True):
@@ -215,12 +218,19 @@ def _shown(fit: Fit, names: Sequence[str] | None, most: int) -> dict[str, tuple[
     }
 
 
-def prior_panels(fit: Fit, parameters: Sequence[str] | None = None) -> list[Panel]:
-    """Return a panel for each parameter, with its prior and posterior scaled to one height."""
+def prior_panels(
+    fit: Fit, parameters: Sequence[str] | None = None, ln: bool = False
+) -> list[Panel]:
+    """Return a panel for each parameter, with its prior and posterior scaled to one height.
+
+    A logarithmic axis is to base 10, or with `ln` to base e.
+    """
     space, panels = fit.problem.space, list[Panel]()
     draws = space.spread_out(fit.thinned(4000))
     ends = [space.quantiles(np.full(draws.shape[1], q)) for q in (0.01, 0.99)]
     for name, (i, factor, label) in _shown(fit, parameters, MOST_PANELS).items():
+        if ln and space.is_log[i]:
+            factor, label = 1, f"ln {text(name)}"
         counts, edges = np.histogram(draws[:, i], 24)
         x = np.linspace(np.fmin(ends[0][i], edges[0]), np.fmax(ends[1][i], edges[-1]), 80)
         density = np.full(len(x), np.nan)
