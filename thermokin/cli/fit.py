@@ -10,13 +10,14 @@ from itertools import count
 from pathlib import Path
 
 import thermokin as tk
+from .cluster import cluster
 
 # %% auto #0
-__all__ = ['arguments', 'write_results', 'run']
+__all__ = ['problem_arguments', 'arguments', 'problem_from', 'write_results', 'run']
 
 # %% ../../nbs/api/cli/fit.ipynb #c5451f2a
-def arguments(parser: ArgumentParser) -> None:
-    """Declare the arguments."""
+def problem_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments that state a problem."""
     add = parser.add_argument
     add("model", help="a reaction list, an SBML, Antimony or .net file, or a PEtab .yaml")
     add("data", nargs="?", help="measurements: CSV, TSV or xlsx, wide or long")
@@ -33,13 +34,22 @@ def arguments(parser: ArgumentParser) -> None:
     add("--fix", nargs="+", metavar="NAME", help="keep these at the model's values")
     add("--driven", nargs="+", default=(), metavar="REACTION", help="these use a hidden fuel")
     add("--balance", action="store_true", help="constrain the cycles of a PEtab problem")
+
+# %% ../../nbs/api/cli/fit.ipynb #a167d46d
+def arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments."""
+    problem_arguments(parser)
+    add = parser.add_argument
     add("--method", choices=["auto", "mode", "mem"], default="auto")
     add("--seed", type=int, default=0, help="default: 0")
     add("--workers", type=int, help="default: all processors")
+    add("--checkpoint", metavar="FILE", help="record the work here, and go on from it next time")
+    add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster with this scheduler")
     add("-o", "--output", metavar="FOLDER", help="a new or empty folder (default: DATA-fit)")
 
-# %% ../../nbs/api/cli/fit.ipynb #a167d46d
-def _problem(args: Namespace) -> tk.Problem:
+# %% ../../nbs/api/cli/fit.ipynb #bcde222e
+def problem_from(args: Namespace) -> tk.Problem:
+    """Return the problem that the arguments state."""
     if args.model.lower().endswith((".yaml", ".yml")):
         for name in (
             "data",
@@ -106,8 +116,10 @@ def write_results(fit: tk.Fit, folder: Path, title: str) -> None:
 # %% ../../nbs/api/cli/fit.ipynb #765cf0ac
 def run(args: Namespace) -> int:
     """Fit, print the summary, and write the results."""
-    problem, folder = _problem(args), _folder(args)
-    fit = tk.fit(problem, args.method, args.seed, workers=args.workers)
+    problem, folder = problem_from(args), _folder(args)
+    with cluster(args.scheduler) as executor:
+        options = {"checkpoint": args.checkpoint, "workers": args.workers, "executor": executor}
+        fit = tk.fit(problem, args.method, args.seed, **options)
     try:
         write_results(fit, folder, f"Fit of {Path(args.model).name}")
     finally:

@@ -82,7 +82,7 @@ def _alternate(orders: Positions, half: int, curves: Floats, rest: Floats, sums:
         if error > (1 - _LEAST_GAIN) * before:
             break
         before = error
-    return error / n
+    return float(error / n)
 
 # %% ../../nbs/api/identify/ace.ipynb #71885172
 @jit

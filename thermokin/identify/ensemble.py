@@ -20,10 +20,19 @@ from .sensitivity import covariance, information
 from ..inference.posterior import Posterior
 from ..model.expressions import Floats
 
-COMPARABLE = allowed_cost(0.95)
+COMPARABLE = allowed_cost(0.99)  # wide, because "determined" is the stronger claim
 TENFOLD = math.log(10)
 _REACH, _SLACK = 2 * TENFOLD, 2.0
+_SHARP = 0.02  # a standard error so small that a tenfold change is out of the question
 _FITS_IN_A_TASK = 10
+
+# %% ../../nbs/api/identify/ensemble.ipynb #4abe56a3
+def _probe(likelihood: Posterior, best: Floats, job: tuple[int, int]) -> Floats:
+    j, side = job
+    column, width = partial(np.take, indices=[j], axis=1), likelihood.space.widths[j]
+    return np.append(
+        *pulled_fit(likelihood, best, column, best[j] + 1.1 * side * TENFOLD * width, 0.05 * width)
+    )
 
 # %% ../../nbs/api/identify/ensemble.ipynb #b8a142e2
 def _cuts(tops: Tops, theta: Floats, errors: Floats) -> list[tuple[int, float]]:
@@ -68,7 +77,7 @@ class Ensemble(NamedTuple):
     errors
         The standard error of each free parameter at the best fit, in units of its width.
     reach
-        The farthest that each gets from the best fit within the 95 % level, in the same units.
+        The farthest that each gets from the best fit within the 99 % level, in the same units.
     optima
         The best fit of each separate optimum, the overall best first.
     is_split
@@ -89,7 +98,11 @@ def ensemble(
     """Make `count` fits around the best of `tops`, and keep those of comparable cost."""
     likelihood, best, space = tops.likelihood, tops.theta[0], tops.likelihood.space
     errors = np.diag(covariance(information(likelihood, best[None])[0])) ** 0.5
-    known = tops.theta[tops.heights > tops.heights.max() - COMPARABLE]
+    jobs = [(j, side) for j in np.flatnonzero(errors > _SHARP).tolist() for side in (-1, 1)]
+    probes = parallel_map(partial(_probe, likelihood, best), jobs, workers, executor)
+    ends = np.vstack([np.column_stack([tops.theta, tops.heights]), *probes])
+    known = ends[ends[:, -1] > ends[:, -1].max() - COMPARABLE, :-1]
+    known = np.vstack([best, known])
     cuts = _cuts(tops, known, errors)
     optima = known[
         np.sort(np.unique(_sides(known, cuts) @ 2.0 ** np.arange(len(cuts)), return_index=True)[1])

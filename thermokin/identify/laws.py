@@ -54,7 +54,9 @@ def _simplified(exponents: Floats, logs: Floats) -> Floats:
 # %% ../../nbs/api/identify/laws.ipynb #7a1dbc73
 def power_laws(table: pd.DataFrame) -> list[PowerLaw]:
     """Return independent power laws among the columns of `table` that are positive."""
-    names = [name for name in table if (table[name] > 0).all() and table[name].nunique() > 1]
+    names = [
+        name for name in table.columns if (table[name] > 0).all() and table[name].nunique() > 1
+    ]
     logs = np.log(table[names].to_numpy(float))
     centred, kept, laws = logs - logs.mean(axis=0), list[int](), list[PowerLaw]()
     for i in reversed(range(len(names))):

@@ -63,7 +63,7 @@ class Mota:
     @cached_property
     def groups(self) -> list[frozenset[str]]:
         """The groups of related columns."""
-        return merged(self.sets.values(), list(self.table))  # type: ignore[arg-type]
+        return merged(self.sets.values(), list(self.table.columns))
 
     def members(self, group: Collection[str]) -> list[str]:
         """List the columns of `group` in the table's order."""
@@ -164,11 +164,11 @@ def _checked(table: Any) -> pd.DataFrame:
         )
     for name in frame.columns[frame.columns.duplicated()]:
         raise ThermokinError(f"two columns are called {name!r}. Rename one.")
-    numbers = frame.apply(pd.to_numeric, errors="coerce").astype(float)
+    numbers: pd.DataFrame = frame.apply(pd.to_numeric, errors="coerce").astype(float)
     for row, column in np.argwhere(~np.isfinite(numbers.to_numpy())):
         raise ThermokinError(
             f"column {frame.columns[column]!r}, row {frame.index[row]}:"
-            f" {frame.iat[row, column]} is not a finite number. Drop the row or the column."
+            f" {frame.iat[row, column]!s} is not a finite number. Drop the row or the column."
         )
     return numbers
 

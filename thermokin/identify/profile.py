@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -40,7 +40,8 @@ _MOST_STEPS = 150
 __all__ = ['Quantities', 'Profiles', 'profiles_from', 'profile']
 
 # %% ../../nbs/api/identify/profile.ipynb #3c211843
-class _Quantity(NamedTuple):
+@dataclass(frozen=True)
+class _Quantity:
     space: Space
     formula: Expr
     is_log: bool = False
@@ -150,8 +151,8 @@ def _curve(
     if not np.isfinite(quantity(starts[:1])).all():
         raise ThermokinError(f"{formula} is not a number at the best fit. Profile another formula.")
     is_linear = any(not space.is_log[space.plane.names.index(name)] for name in names_in(formula))
-    quantity = quantity._replace(
-        is_log=not is_linear and bool((quantity(np.vstack([starts, prior])) > 0).all())
+    quantity = replace(
+        quantity, is_log=not is_linear and bool((quantity(np.vstack([starts, prior])) > 0).all())
     )
     values, typical = quantity(starts)[:, 0], np.nan_to_num(quantity(prior)[:, 0])
     far = math.log(span) if quantity.is_log else span * (abs(values[0]) + np.median(abs(typical)))
@@ -167,7 +168,7 @@ def _curve(
             walks.append(_walk(likelihood, quantity, start, side * step, end, top, limit))
             ends.append(_end(quantity, walks[-1], top, limit, side))
     theta, heights = np.vstack([w.theta for w in walks]), np.concatenate([w.heights for w in walks])
-    values, order = np.unique(quantity._replace(is_log=False)(theta), return_index=True)
+    values, order = np.unique(replace(quantity, is_log=False)(theta), return_index=True)
     interval = np.array([around[0], min(ends), max(ends)])
     return _Curve(
         values, heights[order], theta[order], np.exp(interval) if quantity.is_log else interval

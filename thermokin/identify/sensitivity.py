@@ -17,7 +17,8 @@ from ..inference.posterior import Posterior
 from ..model.expressions import Floats
 
 _POINTS = 24
-_NO_EFFECT, _NO_RANK = 1e-14, 1e-10  # in squares; differences of 1e-6 resolve no less
+# Differences over a step of 1e-6 have a relative error of about that size, and a rounding error.
+_NO_RANK, _ROUNDING = 1e-5**2, 3e-9**2
 
 # %% ../../nbs/api/identify/sensitivity.ipynb #c1a10dfd
 def information(likelihood: Posterior, theta: Floats) -> Floats:
@@ -36,14 +37,12 @@ def covariance(matrix: Floats) -> Floats:
     return np.asarray(axes / np.maximum(sizes, 1e-8) @ axes.T)
 
 # %% ../../nbs/api/identify/sensitivity.ipynb #9536e443
-def _null_space(matrix: Floats) -> tuple[int, Floats]:
-    # The rank, and each parameter's share in the directions that have no effect.
-    diagonal = np.diag(matrix)
-    scale = np.where(
-        diagonal > _NO_EFFECT * diagonal.max(), np.maximum(diagonal, 1e-300) ** -0.5, 0
-    )
+def _null_space(matrix: Floats, signal: float) -> tuple[int, Floats]:
+    # The rank, and each parameter's share in the directions that have no effect. Columns are scaled
+    # alike, but never so far that rounding errors in the predictions would count.
+    scale = (np.diag(matrix) + signal * _ROUNDING / _NO_RANK + 1e-300) ** -0.5
     sizes, axes = np.linalg.eigh(matrix * scale * scale[:, None])
-    is_null = sizes <= _NO_RANK * sizes[-1]
+    is_null = sizes <= _NO_RANK * max(sizes[-1], 1)
     return int((~is_null).sum()), (axes[:, is_null] ** 2).sum(axis=1)
 
 
@@ -54,6 +53,12 @@ def structure(tops: Tops, rng: np.random.Generator) -> tuple[int, NDArray[np.boo
     points = best + np.linspace(0, 1, _POINTS)[:, None] * (typical - best)
     points += rng.normal(size=points.shape) * space.widths * rng.uniform(0.1, 1.5, (_POINTS, 1))
     fine = replace(tops.likelihood, accuracy=replace(tops.likelihood.accuracy, rtol=1e-7))
-    found = [_null_space(m) for m in information(fine, np.vstack([best, feasible(space, points)]))]
-    rank = max(rank for rank, _ in found)
+    points = np.vstack([best, feasible(space, points)])
+    means, levels = fine.predictions(points)
+    with np.errstate(all="ignore"):
+        signals = np.nan_to_num(
+            ((abs(means) + fine.data.is_log) ** 2 * np.exp(-2 * levels)).sum(axis=1), posinf=0
+        )
+    found = list(map(_null_space, information(fine, points), signals))
+    rank = sorted(rank for rank, _ in found)[-3]  # at one wild point, solver errors can add a rank
     return rank, np.median([shares for r, shares in found if r == rank], axis=0) > 1e-4

@@ -44,18 +44,19 @@ AT_BOUND, SPLIT, DEPENDENT = "at a bound", "in separate optima", "set by thermod
 __all__ = ['DETERMINED', 'COMBINED', 'NO_EFFECT', 'AT_BOUND', 'SPLIT', 'DEPENDENT', 'Identifiability', 'identifiability']
 
 # %% ../../nbs/api/identify/verdicts.ipynb #3c07fd2f
-def _missed(tops: Tops, fits: Ensemble, opened: list[int], alone: list[int]) -> list[list[int]]:
-    if not alone:
-        return []
-    matrices = information(tops.likelihood, fits.theta[:24])
-    # With a spring on each parameter, directions that have no effect stay finite.
+def _groups(tops: Tops, fits: Ensemble, opened: list[int], related: Mota) -> list[frozenset[str]]:
+    free, matrices = tops.problem.free, information(tops.likelihood, fits.theta[:32])
+    # With a weak spring on each parameter, directions that have no effect stay finite.
     spreads = np.array([covariance(m + np.eye(len(m)) / 25) for m in matrices])
     sizes = np.sqrt(np.einsum("nii->ni", spreads))
-    links = np.median(abs(spreads / sizes[:, None] / sizes[..., None]), axis=0)
-    effects = np.quantile(np.einsum("nii->ni", matrices), 0.25, axis=0)
-    return [
-        [j for j in opened if links[i, j] > 0.1] for i in alone if effects[i] > (Z95 / TENFOLD) ** 2
-    ]
+    links = np.quantile(abs(spreads / sizes[:, None] / sizes[..., None]), 0.75, axis=0)
+    has_effect = np.quantile(np.einsum("nii->ni", matrices), 0.25, axis=0) > (Z95 / TENFOLD) ** 2
+    sets = []
+    for i in opened:
+        partners = {free[j] for j in opened if links[i, j] > 0.1}
+        found = [partners & group for group in related.groups if free[i] in group]
+        sets += found or [partners] * int(has_effect[i])
+    return merged(sets, free)
 
 # %% ../../nbs/api/identify/verdicts.ipynb #b94c9b7f
 @dataclass(frozen=True, eq=False, repr=False)
@@ -261,9 +262,7 @@ def identifiability(
         workers=workers,
         executor=executor,
     )
-    alone = [j for j in opened if not any(free[j] in group for group in related.groups)]
-    missed = [[free[j] for j in members] for members in _missed(tops, found, opened, alone)]
-    groups = merged([*related.groups, *missed], free)
+    groups = _groups(tops, found, opened, related)
     costs = tops.heights.max() - tops.likelihood(found.optima, for_mode=True)
     optima = tops.table(found.optima).set_index(pd.Index(costs.clip(0), name="cost"))
     verdicts = _verdicts(tops, found, groups, is_open, is_structural)

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from numpy.typing import ArrayLike
 from ..errors import ThermokinError, located, require_count, unknown
 from thermokin.inference.design_information import (
     Knowledge,
+    Mask,
     Observables,
     from_fit,
     from_model,
@@ -107,10 +109,11 @@ class Design:
             f"Design of {self.measurements} measurements: D = {self.d_criterion:.2f}"
             f" ({self.d_before:.2f} without them)"
         ]
-        lines += [
-            f"{name}: at {', '.join(f'{t:.3g}' for t in times)}"
-            for name, times in self.times.items()
-        ]
+        for name, times in self.times.items():
+            counted = [
+                f"{t:.3g}" + f" (×{n})" * (n > 1) for t, n in Counter(times.tolist()).items()
+            ]
+            lines.append(f"{name}: at {', '.join(counted)}")
         if loose := self.rmse.index[(self.rmse > 1) & self.known.is_log].tolist():
             lines.append(f"These stay uncertain, and their forecast is rough: {', '.join(loose)}.")
         return lines
@@ -136,7 +139,7 @@ class Design:
         return plot_design(self, others)
 
 # %% ../../nbs/api/inference/design.ipynb #f0f70f89
-def _d_criterion(is_kept: Floats, information: Floats) -> Floats:
+def _d_criterion(is_kept: Mask, information: Floats) -> Floats:
     noise = np.flatnonzero(~is_kept)
     whole = np.linalg.slogdet(information)[1]
     part = np.linalg.slogdet(information[..., noise, :][..., noise])[1] if len(noise) else 0
@@ -153,7 +156,10 @@ def _design(
         rmse = pd.Series(
             abs(variances) ** 0.5, pd.Index(known.plane.names, name="parameter"), name="rmse"
         )
-        forecasts += [float(_d_criterion(known.is_kept, information)), rmse[is_shown]]
+        forecasts += [
+            float(_d_criterion(known.is_kept, information)),
+            rmse.iloc[np.flatnonzero(is_shown)],
+        ]
     return Design(known, {name: conditions[name] for name in times}, times, *forecasts)
 
 # %% ../../nbs/api/inference/design.ipynb #5143ca74
@@ -240,7 +246,7 @@ def suggest_design(
     n_times: int = 7,
     sigma: float | None = None,
     *,
-    replicates: bool = False,
+    replicates: bool = True,
     observables: Observables = None,
     draws: int | pd.DataFrame | None = None,
     detection_limit: float = 0.0,
@@ -259,7 +265,7 @@ def suggest_design(
     sigma
         The noise level: by default the fit's, or else 0.3.
     replicates
-        Whether a time may be chosen more than once.
+        Whether a time may be chosen more than once. Repeating the best times is usually best.
     observables
         What each sample measures: names, or `{name: formula}`. By default the fit's observables, or
         else all species.
@@ -283,7 +289,7 @@ def suggest_design(
         )
     if n_times > len(grid) and not replicates:
         raise ThermokinError(
-            f"cannot choose {n_times} of {len(grid)} times. Offer more, or set replicates=True."
+            f"cannot choose {n_times} of {len(grid)} times. Offer more, or allow replicates."
         )
     samples = sample_information(
         known, candidates, [grid] * len(candidates), detection_limit, workers, executor

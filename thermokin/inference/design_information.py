@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ..engine.parallel import parallel_map
 from ..engine.solver import Accuracy
@@ -29,13 +30,14 @@ from ..model.network import Network
 from ..simulation.simulator import Simulator, cause
 from ..thermo.constraints import Constraints, constraints, rate_constants
 
+Mask = NDArray[np.bool_]
 Observables = Mapping[str, str | Expr] | Iterable[str] | None
 _ACCURACY = Accuracy(1e-6, depth=1e-9, max_steps=20_000)
 _NUDGE, _RESOLVED = 1e-6, 1e-8
 MOST_NUMBERS = 50_000_000
 
 # %% auto #0
-__all__ = ['Observables', 'MOST_NUMBERS', 'Reading', 'Knowledge', 'from_model', 'from_fit', 'sample_information']
+__all__ = ['Mask', 'Observables', 'MOST_NUMBERS', 'Reading', 'Knowledge', 'from_model', 'from_fit', 'sample_information']
 
 # %% ../../nbs/api/inference/design_information.ipynb #605da6d9
 class Reading(NamedTuple):
@@ -56,10 +58,10 @@ class Knowledge(NamedTuple):
 
     net: Network
     plane: Constraints
-    is_log: Floats
+    is_log: Mask
     points: Floats
     precision: Floats
-    is_kept: Floats
+    is_kept: Mask
     readings: Mapping[str, Reading]
 
 # %% ../../nbs/api/inference/design_information.ipynb #fa4f9e1c
@@ -79,7 +81,7 @@ def _formulas(net: Network, observables: Observables, known: Mapping[str, Expr])
     return formulas
 
 
-def _points(net: Network, names: Sequence[str], draws: pd.DataFrame) -> Floats:
+def _points(net: Network, names: Sequence[str], draws: object) -> Floats:
     if not isinstance(draws, pd.DataFrame) or not len(draws):
         raise ThermokinError(
             "draws is a table with a column for each parameter; for a Fit, also a count."

@@ -239,7 +239,7 @@ def plot_design(design: Design, others: Mapping[str, Design] | None = None) -> g
         Panel(schedule, time_axis, _names_axis(design.times) | {"automargin": True}),
         Panel(
             errors,
-            {"title": "expected rmse", "type": "log", "dtick": "D2"},
+            {"title": "expected rmse", "type": "log", "dtick": "D2", "tickformat": ".2~g"},
             _names_axis(design.rmse.index),
         ),
     ]
