@@ -25,5 +25,5 @@ website:
       - {text: Reference, href: api/index.qmd}
   sidebar:
     - {title: Course, style: floating, contents: [{auto: "course/*.qmd"}]}
-    - {title: Manual, style: floating, contents: [{auto: "manual/*.qmd"}]}
+    - {title: Manual, style: floating, contents: [{auto: "manual/*.qmd"}, {auto: "studies/*.qmd"}]}
     - {title: Reference, style: floating, collapse-level: 1, contents: api}

@@ -72,3 +72,5 @@ from .dashboards.modules import ModulesDashboard as ModulesDashboard
 from .inference.design import Design as Design
 from .inference.design import evaluate_design as evaluate_design
 from .inference.design import suggest_design as suggest_design
+from .dashboards.identifiability import IdentifiabilityDashboard as IdentifiabilityDashboard
+from .dashboards.design import DesignDashboard as DesignDashboard

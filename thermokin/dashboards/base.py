@@ -35,6 +35,8 @@ _STYLE = """<style>
 .thermokin [role=alert] {border-left: 4px solid #D55E00; background: #fdf1e8; padding: 6px 10px}
 .thermokin .slider-container {margin: 0 8px; min-width: 40px}
 .thermokin-chooser .widget-button {padding: 0 6px}
+.thermokin .widget-vbox > .widget-inline-hbox {flex-grow: 0 !important}
+.thermokin .verdict {background: #eef5fa; padding: 6px 10px; margin-top: 4px}
 .thermokin pre {white-space: pre-wrap; user-select: all; margin: 0}
 </style>"""
 
@@ -63,15 +65,15 @@ def row(*children: Any) -> Any:
     return widgets.HBox(children, layout={"flex": "0 0 auto"})
 
 # %% ../../nbs/api/dashboards/base.ipynb #305e871a
-class Chooser(widgets.HBox):
+class Chooser(widgets.HBox):  # type: ignore[misc]
     """A control whose `value` is a list of some of `names`."""
 
-    value = traitlets.List()
+    value = traitlets.List[str]()
     description = "the list"
 
     def __init__(self, names: Sequence[str], chosen: Sequence[str] = ()) -> None:
         self._names, self._tags = list(names), dict[str, Any]()
-        options = [("add…", None), *((name, name) for name in names)]
+        options = [("add…", ""), *((name, name) for name in names)]
         self._menu = widgets.Dropdown(options=options, layout={"width": "72px"})
         super().__init__([self._menu], layout={"flex_flow": "row wrap"})
         self.add_class("thermokin-chooser")
@@ -86,8 +88,8 @@ class Chooser(widgets.HBox):
         return list(dict.fromkeys(proposal["value"]))
 
     def _add(self, change: Any) -> None:
-        if change.new is not None:
-            self._menu.value, self.value = None, [*self.value, change.new]
+        if change.new:
+            self._menu.value, self.value = "", [*self.value, change.new]
 
     def _lay_out(self, _: object) -> None:
         for name in set(self.value).difference(self._tags):
@@ -115,6 +117,12 @@ def put(control: Any, value: Any, reach: float | None = None) -> None:
                 control.min, control.max, control.value = *ends, value
                 if reach:
                     control.min, control.max = round(place) - reach, round(place) + reach
+        elif isinstance(control, widgets.IntSlider) and value not in range(
+            control.min, control.max + 1
+        ):
+            raise ThermokinError(
+                f"{control.description} must be from {control.min} to {control.max}, not {value!r}."
+            )
         else:
             control.value = value
     except traitlets.TraitError:
@@ -203,10 +211,14 @@ class Dashboard:
         return control
 
     def _watch(self, control: Any, handler: Callable[[], object]) -> None:
-        control.observe(lambda change: _is_rounding(change) or self._react(handler), "value")
+        control.observe(
+            lambda change: None if _is_rounding(change) else self._react(handler), "value"
+        )
 
     def _button(self, label: str, action: Callable[[], object], **options: Any) -> Any:
-        button = widgets.Button(description=label, layout={"width": "auto", "flex": "1"}, **options)
+        button = widgets.Button(
+            description=label, layout={"width": "auto", "flex": "1 1 auto"}, **options
+        )
         button.on_click(lambda _: self._react(action))
         self.buttons[label] = button
         return button

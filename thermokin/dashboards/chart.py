@@ -113,6 +113,10 @@ class Chart(anywidget.AnyWidget):
         except ValueError:  # a NaN outside an array
             self.spec = to_json_plotly(spec)
 
+    def show_figure(self, drawn: go.Figure) -> None:
+        """Replace what is drawn by an ordinary figure."""
+        self.show([trace.to_plotly_json() for trace in drawn.data], drawn.layout.to_plotly_json())
+
     @property
     def figure(self) -> go.Figure:
         """What is drawn, as an ordinary figure."""

@@ -31,7 +31,7 @@ class _Step(NamedTuple):
     modules: Modularization
     code: str
     level: str
-    count: int
+    kept: int
 
 # %% ../../nbs/api/dashboards/modules.ipynb #0f0dd166
 class ModulesDashboard(Dashboard):
@@ -175,14 +175,14 @@ class ModulesDashboard(Dashboard):
 
     def _restore(self) -> None:
         step, slider = self._history[-1], self.controls["count"]
-        slider.max, slider.value = len(step.modules), step.count
+        slider.max, slider.value = len(step.modules), step.kept
         self.controls["level"].value = step.level
         self.buttons["Undo"].disabled = len(self._history) == 1
         self._coarsen()
 
     def _coarsen(self) -> None:
         count = self.controls["count"].value
-        step = self._history[-1] = self._history[-1]._replace(count=count)
+        step = self._history[-1] = self._history[-1]._replace(kept=count)
         self.modules, self._code = step.modules, step.code
         if count < len(step.modules):
             self.modules = step.modules.coarsen(count)
@@ -209,8 +209,9 @@ class ModulesDashboard(Dashboard):
         self.answer, self._verdict.value = None, ""
         if a and b:
             self.answer = independent(self._net, a, b, given, self._as_written)
+            verdict = "Yes" if self.answer else "Not proved"
             self._verdict.value = (
-                f"<b>{'Yes' if self.answer else 'Not shown'}.</b> {words(self.answer)}"
+                f'<div class="verdict"><b>{verdict}.</b> {words(self.answer)}</div>'
             )
         self._paint()
 
@@ -218,9 +219,12 @@ class ModulesDashboard(Dashboard):
         *links, nodes = self._graph
         home = {name: i for i, names in enumerate(self.modules.residuals) for name in names}
         shape = {n: mark for key, (_, mark) in _SETS.items() for n in self.controls[key].value}
-        size = 11 if len(self._names) < 100 else 6
+        # Among hundreds of species, arrowheads only slow the drawing down.
+        size, mode = (11, "lines+markers") if len(self._names) < 100 else (6, "lines")
+        links = [link | {"mode": mode, "opacity": 0.55} for link in links]
         marker = {
             "color": [colour(home[n]) if n in home else "white" for n in self._names],
+            "opacity": 1,
             "symbol": [shape.get(n, "circle") for n in self._names],
             "size": [18 if n in shape else size for n in self._names],
         }
@@ -230,11 +234,11 @@ class ModulesDashboard(Dashboard):
         nodes = nodes | {
             "marker": nodes["marker"] | marker,
             "hovertext": about,
-            "textfont": {"size": 10},
+            "textfont": {"size": 10, "shadow": "auto"},
         }
         nodes["customdata"] = list(range(len(self._names)))
         path = [self._names.index(n) for n in self.answer.path] if self.answer is not None else []
-        trail = {axis: np.asarray(nodes[axis])[path] for axis in "xy"}
+        trail: dict[str, Any] = {axis: np.asarray(nodes[axis])[path] for axis in "xy"}
         trail |= {"mode": "lines", "line": {"color": colour(1), "width": 4}, "hoverinfo": "skip"}
         layout = {
             "xaxis": {"visible": False},
