@@ -739,6 +739,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'thermokin/identify/search.py')},
             'thermokin.identify.sensitivity': { 'thermokin.identify.sensitivity._null_space': ( 'api/identify/sensitivity.html#_null_space',
                                                                                                 'thermokin/identify/sensitivity.py'),
+                                                'thermokin.identify.sensitivity._sensitivities': ( 'api/identify/sensitivity.html#_sensitivities',
+                                                                                                   'thermokin/identify/sensitivity.py'),
                                                 'thermokin.identify.sensitivity.covariance': ( 'api/identify/sensitivity.html#covariance',
                                                                                                'thermokin/identify/sensitivity.py'),
                                                 'thermokin.identify.sensitivity.information': ( 'api/identify/sensitivity.html#information',

@@ -57,7 +57,8 @@ def arguments(parser: ArgumentParser) -> None:
 # %% ../../nbs/api/cli/identify.ipynb #bbe26ab9
 def _refuse(args: Namespace, names: Iterable[str], source: str) -> None:
     for name in names:
-        if getattr(args, name) not in (None, False, ()):
+        value = getattr(args, name)
+        if not (value is None or value is False or value == ()):
             raise tk.ThermokinError(
                 f"{args.model} is {source}, which takes no {name}. Leave that out."
             )

@@ -74,10 +74,8 @@ class Ensemble(NamedTuple):
     ----------
     theta, costs
         The comparable fits, and how far each is below the top in log likelihood.
-    errors
-        The standard error of each free parameter at the best fit, in units of its width.
-    reach
-        The farthest that each gets from the best fit within the 99 % level, in the same units.
+    is_open
+        For each free parameter, whether they allow a tenfold change, or all that its bounds do.
     optima
         The best fit of each separate optimum, the overall best first.
     is_split
@@ -86,8 +84,7 @@ class Ensemble(NamedTuple):
 
     theta: Floats
     costs: Floats
-    errors: Floats
-    reach: Floats
+    is_open: NDArray[np.bool_]
     optima: Floats
     is_split: NDArray[np.bool_]
 
@@ -123,6 +120,7 @@ def ensemble(
     # The springs themselves cost a little in every soft direction, which adds up in a large model.
     kept = is_near(theta) & (costs < COMPARABLE + np.quantile(costs.clip(max=1e9), 0.25))
     allowed = np.vstack([known, theta[kept & (costs < COMPARABLE)]])
-    reach = abs(allowed - best).max(axis=0) / space.widths
+    is_open = abs(allowed - best).max(axis=0) > TENFOLD * space.widths
+    is_open |= np.ptp(allowed, axis=0) > 0.95 * (upper - lower)
     is_split = np.isin(np.arange(len(best)), [j for j, _ in cuts])
-    return Ensemble(theta[kept], costs[kept], errors, reach, optima, is_split)
+    return Ensemble(theta[kept], costs[kept], is_open, optima, is_split)

@@ -48,7 +48,7 @@ def _simplified(exponents: Floats, logs: Floats) -> Floats:
     for denominator in (1, 2, 3, 4):
         simple = np.array([float(Fraction(n).limit_denominator(denominator)) for n in exponents])
         if (logs @ simple).std() <= allowed:
-            return simple
+            return simple.round(3)
     return exponents.round(2)
 
 # %% ../../nbs/api/identify/laws.ipynb #7a1dbc73
@@ -67,6 +67,7 @@ def power_laws(table: pd.DataFrame) -> list[PowerLaw]:
             continue
         exponents = _simplified(exponents, logs)
         powers = {name: n for name, n in zip(names, exponents.tolist(), strict=True) if n}
-        values = logs @ exponents
-        laws.insert(0, PowerLaw(powers, float(np.exp(np.median(values))), float(values.std())))
+        values, parts = logs @ exponents, abs(exponents) * logs.std(axis=0)
+        if values.std() <= 2 * _TIGHT * parts[parts > 0].min():  # or else it only approximates
+            laws.insert(0, PowerLaw(powers, float(np.exp(np.median(values))), float(values.std())))
     return laws

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .likelihood import Tops
+from ..inference.noise import predictions
 from ..inference.optimize import feasible
 from ..inference.posterior import Posterior
 from ..model.expressions import Floats
 
 _POINTS = 24
-# Differences over a step of 1e-6 have a relative error of about that size, and a rounding error.
-_NO_RANK, _ROUNDING = 1e-5**2, 3e-9**2
+_STEP, _ROUNDING, _ZERO = 1e-4, 3e-11, 1e-7
 
 # %% ../../nbs/api/identify/sensitivity.ipynb #c1a10dfd
 def information(likelihood: Posterior, theta: Floats) -> Floats:
@@ -32,33 +32,50 @@ def information(likelihood: Posterior, theta: Floats) -> Floats:
 
 # %% ../../nbs/api/identify/sensitivity.ipynb #b94bc7b0
 def covariance(matrix: Floats) -> Floats:
-    """Invert an information matrix. A direction that it does not limit gets a huge variance."""
+    """Invert an information matrix, with no error above 5 widths: derivatives see no farther."""
     sizes, axes = np.linalg.eigh(matrix)
-    return np.asarray(axes / np.maximum(sizes, 1e-8) @ axes.T)
+    return np.asarray(axes / (np.maximum(sizes, 0) + 1 / 5**2) @ axes.T)
 
 # %% ../../nbs/api/identify/sensitivity.ipynb #9536e443
-def _null_space(matrix: Floats, signal: float) -> tuple[int, Floats]:
-    # The rank, and each parameter's share in the directions that have no effect. Columns are scaled
-    # alike, but never so far that rounding errors in the predictions would count.
-    scale = (np.diag(matrix) + signal * _ROUNDING / _NO_RANK + 1e-300) ** -0.5
-    sizes, axes = np.linalg.eigh(matrix * scale * scale[:, None])
-    is_null = sizes <= _NO_RANK * max(sizes[-1], 1)
-    return int((~is_null).sum()), (axes[:, is_null] ** 2).sum(axis=1)
+def _sensitivities(likelihood: Posterior, theta: Floats) -> tuple[Floats, float]:
+    # J as [parameter, term], and the size of the predictions in the same units.
+    space, data, d = likelihood.space, likelihood.data, len(theta)
+    moves = _STEP * np.diag(space.widths)
+    points = theta + np.vstack([0 * theta, moves, -moves])
+    means, levels = predictions(data, likelihood.outputs(space.unfold(points)[:, :-2], 2 * d))
+    u = space.coordinates(points)
+    # Far below the data, a logarithm would show the solver's rounding errors.
+    weights = np.exp(-levels[0]) * (~data.is_log.astype(bool) | (means[0] > data.y - 7))
+    bends = space.slopes(u[:1]).reshape(2, -1)[1]
+    terms = np.hstack([means * weights, levels[:, data.where[1] >= 0], u * abs(bends) ** 0.5])
+    signal = np.linalg.norm((abs(means[0]) + data.is_log) * weights)
+    return (terms[1 : d + 1] - terms[d + 1 :]) / (2 * _STEP), float(signal)
 
 
+def _null_space(likelihood: Posterior, theta: Floats) -> tuple[int, Floats]:
+    # The rank, and each parameter's share in the directions that have no effect.
+    with np.errstate(all="ignore"):
+        slopes, signal = _sensitivities(likelihood, theta)
+        # Parameters are scaled alike, but never so far that rounding errors would count.
+        slopes /= np.linalg.norm(slopes, axis=1, keepdims=True) + signal * _ROUNDING / _ZERO
+    if not np.isfinite(slopes).all():
+        return 0, np.ones(len(theta))
+    axes, sizes, _ = np.linalg.svd(slopes, full_matrices=False)  # u makes it wider than tall
+    return int((sizes > _ZERO).sum()), (axes[:, sizes <= _ZERO] ** 2).sum(axis=1)
+
+# %% ../../nbs/api/identify/sensitivity.ipynb #03228e8d
 def structure(tops: Tops, rng: np.random.Generator) -> tuple[int, NDArray[np.bool_]]:
     """Return the generic rank, and for each free parameter whether it is structurally open."""
     space, best = tops.problem.space, tops.theta[0]
     typical = space.plane.project(space.quantiles(np.full(len(space.is_log), 0.5)))[space.columns]
-    points = best + np.linspace(0, 1, _POINTS)[:, None] * (typical - best)
-    points += rng.normal(size=points.shape) * space.widths * rng.uniform(0.1, 1.5, (_POINTS, 1))
-    fine = replace(tops.likelihood, accuracy=replace(tops.likelihood.accuracy, rtol=1e-7))
-    points = np.vstack([best, feasible(space, points)])
-    means, levels = fine.predictions(points)
-    with np.errstate(all="ignore"):
-        signals = np.nan_to_num(
-            ((abs(means) + fine.data.is_log) ** 2 * np.exp(-2 * levels)).sum(axis=1), posinf=0
-        )
-    found = list(map(_null_space, information(fine, points), signals))
-    rank = sorted(rank for rank, _ in found)[-3]  # at one wild point, solver errors can add a rank
+    errors = np.diag(covariance(information(tops.likelihood, best[None])[0])) ** 0.5
+    # In every other point, what the data determine stays near its value, so that the model stays
+    # lively.
+    moving = np.where(np.arange(_POINTS)[:, None] % 2, 1, np.minimum(errors / 4, 1) ** 4)
+    points = best + np.linspace(0, 1, _POINTS)[:, None] * (typical - best) * moving
+    points += rng.normal(size=points.shape) * space.widths * rng.uniform(0.1, 1, (_POINTS, 1))
+    accuracy = replace(tops.likelihood.accuracy, rtol=1e-8, max_steps=100_000)
+    fine = replace(tops.likelihood, accuracy=accuracy)
+    found = [_null_space(fine, point) for point in np.vstack([best, feasible(space, points)])]
+    rank = sorted(rank for rank, _ in found)[-2]  # at one wild point, solver errors can add a rank
     return rank, np.median([shares for r, shares in found if r == rank], axis=0) > 1e-4

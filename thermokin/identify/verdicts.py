@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,8 +47,7 @@ __all__ = ['DETERMINED', 'COMBINED', 'NO_EFFECT', 'AT_BOUND', 'SPLIT', 'DEPENDEN
 # %% ../../nbs/api/identify/verdicts.ipynb #3c07fd2f
 def _groups(tops: Tops, fits: Ensemble, opened: list[int], related: Mota) -> list[frozenset[str]]:
     free, matrices = tops.problem.free, information(tops.likelihood, fits.theta[:32])
-    # With a weak spring on each parameter, directions that have no effect stay finite.
-    spreads = np.array([covariance(m + np.eye(len(m)) / 25) for m in matrices])
+    spreads = np.array([covariance(m) for m in matrices])
     sizes = np.sqrt(np.einsum("nii->ni", spreads))
     links = np.quantile(abs(spreads / sizes[:, None] / sizes[..., None]), 0.75, axis=0)
     has_effect = np.quantile(np.einsum("nii->ni", matrices), 0.25, axis=0) > (Z95 / TENFOLD) ** 2
@@ -170,9 +170,9 @@ class Identifiability:
         return [f"The data determine {count} of {free} free parameters ({basis})", *self.notes]
 
     def _shown(self) -> pd.DataFrame:
-        return self.verdicts.assign(value=self.verdicts["value"].map("{:.4g}".format)).rename_axis(
-            None
-        )
+        values = self.verdicts["value"].map("{:.4g}".format)
+        related = [shorten(text, 60, placeholder=" ...") for text in self.verdicts["related"]]
+        return self.verdicts.assign(value=values, related=related).rename_axis(None)
 
     def __repr__(self) -> str:
         return "\n".join([*self._headline(), "", self._shown().to_string()])
@@ -252,7 +252,7 @@ def identifiability(
             f" {FEWEST_ROWS}. Raise fits."
         )
     rank, is_structural = structure(tops, rng)
-    is_open = is_structural | (np.maximum(found.reach, Z95 * found.errors) > TENFOLD)
+    is_open = is_structural | found.is_open
     opened, free = np.flatnonzero(is_open).tolist(), problem.free
     table = tops.table(found.theta).set_index(pd.Index(found.costs, name="cost")).sort_index()
     related = mota(

@@ -1,0 +1,299 @@
+"""Verdicts and profiles, on models whose answers are known in closed form or by brute force."""
+
+import io
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import brentq, minimize_scalar
+from scipy.stats import chi2
+
+import thermokin as tk
+from thermokin import examples
+from thermokin.cli.main import main
+
+FAST = "R + L <-> RL ; kon, koff\nR = 1\nL = 2\nkon = 200\nkoff = 100"
+CHAIN = "A -> B ; k1\nB -> C ; k2\nA = 1\nk1 = 1\nk2 = 5"
+ROUTES = "A -> ; k1\nA -> ; k2\nA = 1\nk1 = 1\nk2 = 2"
+TIMES = np.geomspace(0.05, 3, 12)
+SCALED = frozenset({"scale", "Epo", "Bmax", "kon"})
+
+
+def problem_of(text, times=TIMES, seed=0, sigma=0.02, observables=None, **options):
+    net = tk.parse_reactions(text)
+    data = tk.synthetic_data(net, times, observables=observables, sigma=sigma, seed=seed)
+    return tk.Problem(net, data, observables=observables, **options)
+
+
+def verdicts(found):
+    return {n: f"{v} {k}".strip() for n, v, k in found.verdicts[["verdict", "kind"]].itertuples()}
+
+
+def egf_erk(seed, **options):
+    net, conditions = examples.model("egf_erk"), examples.EGF_ERK_CONDITIONS
+    data = tk.synthetic_data(net, examples.EGF_ERK_TIMES, conditions, seed=seed)
+    return tk.Problem(net, data, conditions, **options)
+
+
+@pytest.fixture(scope="module")
+def epo():
+    return tk.identifiability(examples.epo_problem(), seed=0)
+
+
+def test_the_epo_model_is_the_published_one(shared):
+    published = tk.read_model(shared / "data/biomodels/BIOMD0000000271.xml")
+    ours = tk.simulate(examples.model("epo"), examples.EPO_TIMES)
+    theirs = tk.simulate(published, examples.EPO_TIMES).sel(species=ours.species)
+    assert np.allclose(ours, theirs, rtol=1e-4)
+
+
+def test_the_epo_scale_relation_and_its_values(epo):
+    assert epo.groups == epo.mota.groups == [SCALED]
+    assert epo.rank == 9
+    assert set(epo.verdicts["kind"][list(SCALED)]) == {"structural"}
+    laws = {str(law.formula): law.value for law in epo.laws[SCALED]}
+    truth = {"Bmax * scale": 516 * 5, "kon / scale": 0.00010496 / 5, "Epo * scale": 2030.19 * 5}
+    assert laws == pytest.approx(truth, rel=0.05)
+
+
+@pytest.mark.parametrize("name", sorted(SCALED))
+def test_fixing_any_member_resolves_the_epo_relation(epo, name):
+    truth = {**examples.model("epo").start, "scale": 5.0}
+    found = tk.identifiability(epo.fix({name: truth[name]}), seed=0, fits=50)
+    assert found.groups == []
+    assert set(found.verdicts["verdict"]) == {"determined"}
+    assert dict(found.verdicts["value"][sorted(SCALED - {name})]) == pytest.approx(
+        {n: truth[n] for n in SCALED - {name}}, rel=0.05
+    )
+
+
+@pytest.mark.study
+@pytest.mark.parametrize(
+    ("make", "groups"),
+    [
+        (lambda seed: examples.epo_problem(seed=seed), [SCALED]),
+        (lambda seed: examples.epo_problem(0.1, seed), [SCALED]),
+        (lambda seed: problem_of(FAST, [1, 2, 4, 8], seed), [{"kon", "koff"}]),
+        (egf_erk, []),
+    ],
+    ids=["Epo", "noisy Epo", "fast equilibrium", "EGF/ERK"],
+)
+def test_groups_over_many_data_sets(make, groups, full_study):
+    seeds = range(20 if full_study else 2)
+    assert np.mean([tk.identifiability(make(s), s).groups == groups for s in seeds]) >= 0.9
+
+
+@pytest.mark.parametrize("sigma", [0, 0.02])
+def test_a_fast_equilibrium_gives_only_its_ratio(sigma):
+    found = tk.identifiability(problem_of(FAST, [1, 2, 4, 8], 1, sigma), seed=0, fits=80)
+    ((law,),) = found.laws.values()
+    assert law.powers == {"kon": 1, "koff": -1}
+    assert law.value == pytest.approx(2, rel=0.05)
+    assert set(verdicts(found).values()) == {"determined only in combination practical"}
+    early = tk.identifiability(problem_of(FAST, [0.001, 0.003, 0.01], 1, sigma), seed=0, fits=30)
+    assert set(verdicts(early).values()) == {"determined"}
+
+
+@pytest.mark.parametrize("is_paper", [False, True])
+def test_thermodynamics_is_no_group(is_paper):
+    priors = tk.paper_priors(
+        examples.model("egf_erk"), tk.Arrhenius(-5.1, 1.9, 0.74), tk.InverseGamma(3, 1)
+    )
+    found = tk.identifiability(egf_erk(0, priors=priors if is_paper else None), seed=0, fits=30)
+    expected = {f"k{i}": "determined" for i in range(1, 19)}
+    assert verdicts(found) == expected | dict.fromkeys(["k8", "k14"], "set by thermodynamics")
+    assert found.resolve() is found
+    assert "No parameters are related" in found.plot("groups").to_json()
+
+
+def test_a_prior_hides_nothing_but_a_measured_formula_counts():
+    tight = tk.identifiability(problem_of(ROUTES, priors={"k1": tk.LogNormal(1, 1.01)}), 0, fits=60)
+    assert tight.groups == [{"k1", "k2"}]
+    assert tight.laws[tight.groups[0]] == []
+    measured = problem_of(ROUTES, priors={"k2 / k1": tk.LogNormal(2, 1.1)})
+    assert set(verdicts(tk.identifiability(measured, 0, fits=30)).values()) == {"determined"}
+
+
+def test_parameters_without_effect():
+    found = tk.identifiability(problem_of(CHAIN, observables={"A": "A"}), 0, fits=50)
+    assert verdicts(found) == {"k1": "determined", "k2": "without effect structural"}
+    assert list(found.suggestions) == ["k2"]
+    slow = problem_of(CHAIN.replace("k2 = 5", "k2 = 1e-6"), observables={"A": "A", "B": "B"})
+    assert verdicts(tk.identifiability(slow, 0, fits=50))["k2"] == "without effect practical"
+
+
+def test_separate_optima():
+    found = tk.identifiability(problem_of(CHAIN, observables={"C": "C"}), 0, fits=30)
+    assert set(verdicts(found).values()) == {"in separate optima"}
+    assert found.groups == []
+    assert np.allclose(np.sort(found.optima["k1"]), [1, 5], rtol=0.1)
+    ends = found.profile("k1").intervals.loc["k1"]
+    assert 0.9 < ends["lower"] < 1.1
+    assert 4.5 < ends["upper"] < 5.5
+
+
+def test_a_bound():
+    found = tk.identifiability(problem_of(CHAIN, priors={"k1": tk.Bounds(0, 0.9)}), 0, fits=30)
+    assert verdicts(found) == {"k1": "at a bound", "k2": "determined"}
+    assert found.profile("k1").intervals["upper"]["k1"] == pytest.approx(0.9)
+
+
+def test_resolve_iterates_until_nothing_is_open():
+    problem = problem_of(
+        ROUTES + "\nA -> ; k3\nk3 = 1\nB -> C ; k4\nk4 = 1", observables={"A": "A"}
+    )
+    found = tk.identifiability(problem, 0, fits=60).resolve()
+    assert set(found.fixed) == {"k2", "k3", "k4"}
+    assert verdicts(found) == {"k1": "determined"}
+    total = found.verdicts["value"]["k1"] + found.fixed["k2"] + found.fixed["k3"]
+    assert total == pytest.approx(4, rel=0.01)
+
+
+def test_units_change_no_verdict():
+    tiny = "R + L <-> RL ; kon, koff\nR = 1e-12\nL = 2e-12\nkon = 2e11\nkoff = 0.1"
+    (law,) = tk.identifiability(problem_of(tiny, [1e3, 2e3, 4e3, 8e3]), 0, fits=60).laws[
+        frozenset({"kon", "koff"})
+    ]
+    assert law.value == pytest.approx(2e12, rel=0.05)
+
+
+def test_results_do_not_depend_on_workers_or_executor():
+    problem = problem_of(FAST, [1, 2, 4, 8])
+    alone = tk.identifiability(problem, 5, fits=40, starts=8, workers=1)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        for options in ({"workers": 2}, {"executor": pool}):
+            found = tk.identifiability(problem, 5, fits=40, starts=8, **options)
+            pd.testing.assert_frame_equal(found.fits, alone.fits)
+            assert found.mota.sets == alone.mota.sets
+            pd.testing.assert_frame_equal(
+                found.profile(**options).intervals, alone.profile(workers=1).intervals
+            )
+
+
+@pytest.mark.parametrize("level", [0.68, 0.95, 0.999])
+def test_the_profile_of_a_linear_model_is_its_parabola(level):
+    # ln A = -(k1 + k2) t is linear in the sum, which is all that the data see.
+    problem = problem_of(ROUTES, sigma=0.3, noise=tk.Noise("lognormal", 0.3))
+    best = -(np.log(problem.data["value"]) * TIMES).sum() / (TIMES**2).sum()
+    half = 0.3 * (chi2.ppf(level, 1) / (TIMES**2).sum()) ** 0.5
+    ends = tk.profile(problem, ["k1 + k2", "k1", "k1 - k2"], 0, level=level).intervals
+    assert np.allclose(ends.loc["k1 + k2"], [best, best - half, best + half], rtol=1e-3)
+    assert ends["lower"]["k1"] == 0
+    assert ends["upper"]["k1"] == pytest.approx(best + half, rel=0.01)
+    assert np.allclose(
+        ends.loc["k1 - k2", ["lower", "upper"]], [-best - half, best + half], rtol=0.02
+    )
+
+
+def test_a_profile_matches_brute_force_on_the_closed_form():
+    problem = problem_of(CHAIN, sigma=0.3, observables={"B": "B", "C": "C"})
+    logs = np.log(problem.data.pivot(index="time", columns="observable", values="value").to_numpy())
+
+    def cost(k1, k2):
+        a, b = np.exp(-k1 * TIMES), k1 / (k2 - k1) * (np.exp(-k1 * TIMES) - np.exp(-k2 * TIMES))
+        return logs.size / 2 * np.log(((np.log([b, 1 - a - b]).T - logs) ** 2).sum())
+
+    def profiled(ratio):
+        return minimize_scalar(lambda k: cost(k, ratio * k), bounds=(0.3, 3), method="bounded").fun
+
+    best = minimize_scalar(profiled, bounds=(2, 15), method="bounded")
+    ends = [brentq(lambda r: profiled(r) - best.fun - 1.9207, best.x, far) for far in (2, 15)]
+    found = tk.profile(problem, {"ratio": "k2 / k1"}, 0)
+    assert np.allclose(found.intervals.loc["ratio"], [best.x, *ends], rtol=3e-3)
+    curve = found.curves["ratio"]
+    assert np.allclose(curve, [profiled(ratio) - best.fun for ratio in curve.index], atol=0.01)
+
+
+def test_a_dependent_profile_stays_balanced_and_ignores_the_spelling():
+    net, conditions = examples.model("binding_square"), examples.BINDING_SQUARE_CONDITIONS
+    data = tk.synthetic_data(net, examples.BINDING_SQUARE_TIMES, conditions, sigma=0.2, seed=0)
+    orders = [list(net.parameters), list(net.parameters)[::-1]]
+    first, second = (tk.Problem(net, data, conditions, estimate=order) for order in orders)
+    (name,) = first.constraints.dependent
+    assert name in second.free
+    found = tk.profile(first, name, 0)
+    assert np.allclose(found.intervals, tk.profile(second, name, 0).intervals, rtol=3e-3)
+    for _, values in found.paths[name].iloc[[0, -1]].iterrows():
+        assert tk.audit(net.with_values(dict(values))).cycles["fold"].max() == pytest.approx(1)
+
+
+def test_a_parameter_that_may_be_negative():
+    net = tk.parse_reactions("A -> ; 1\nA = 1")
+    data = tk.synthetic_data(
+        net, TIMES, observables={"y": "A - 0.01"}, sigma=0.05, noise="normal", seed=0
+    )
+    problem = tk.Problem(
+        net, data, None, {"y": "A + b"}, ["b"], {"b": tk.Uniform(-1, 1)}, tk.Noise("normal", 0.05)
+    )
+    mean, half = (data["value"] - np.exp(-TIMES)).mean(), 1.96 * 0.05 / len(TIMES) ** 0.5
+    found = tk.identifiability(problem, 0, fits=30)
+    assert verdicts(found) == {"b": "determined"}
+    assert np.allclose(found.profile().intervals, [mean, mean - half, mean + half], atol=5e-4)
+
+
+@pytest.mark.study
+def test_profile_intervals_cover_the_truth(full_study):
+    covered = []
+    for seed in range(200 if full_study else 2):
+        ends = tk.profile(problem_of(CHAIN, seed=seed, sigma=0.2), seed=seed, starts=2).intervals
+        covered += ((ends["lower"] < [1, 5]) & (ends["upper"] > [1, 5])).tolist()
+    assert abs(np.mean(covered) - 0.95) < 3 * (0.95 * 0.05 / len(covered)) ** 0.5
+
+
+def test_plots(epo):
+    assert len(epo.plot("groups").data) == 3
+    assert len(epo.plot("transforms").data) == 5
+    assert sum(len(trace.x) for trace in epo.plot().data) == 10 * (len(epo.fits) + 1)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda epo: tk.identifiability(epo.problem.network), "a Problem or a Fit"),
+        (lambda epo: tk.identifiability(epo.problem, fits=3), "fits"),
+        (lambda epo: tk.identifiability(epo.problem, fits=10**6), "limits"),
+        (lambda epo: tk.identifiability(epo.problem, starts=10**6), "starts"),
+        (lambda epo: tk.identifiability(epo.problem, thresholds="loose"), "thresholds"),
+        (lambda epo: epo.profile("konn"), "Did you mean 'kon'"),
+        (lambda epo: epo.profile("2"), "no estimated parameter"),
+        (lambda epo: epo.profile("ln(-ke)"), "not a number"),
+        (lambda epo: epo.profile(level=95), "level"),
+        (lambda epo: epo.profile(span=0), "span"),
+        (lambda epo: epo.fix({"dEpoi": 1}), "an estimated parameter"),
+        (lambda epo: epo.plot("pairs"), "kind of plot"),
+    ],
+)
+def test_bad_input_is_refused(epo, call, message):
+    with pytest.raises(tk.ThermokinError, match=message):
+        call(epo)
+
+
+def test_the_command(tmp_path, capsys):
+    problem, names = problem_of(FAST, [1, 2, 4, 8]), ("model.txt", "data.csv", "fit.nc", "fits.csv")
+    model, data, saved, table = (str(tmp_path / name) for name in names)
+    (tmp_path / "model.txt").write_text(FAST)
+    problem.data.to_csv(data, index=False)
+    assert main(["identify", model, data, "--fits", "50", "--resolve"]) == 0
+    output = capsys.readouterr().out
+    assert "only kon / koff = " in output
+    assert "Fixed: koff" in output
+
+    tk.fit(problem, "mode", 0).save(saved)
+    assert main(["identify", saved, "--fits", "50", "--csv", "--profile", "kon"]) == 0
+    assert pd.read_csv(io.StringIO(capsys.readouterr().out))["upper"].item() == np.inf
+
+    tk.identifiability(problem, 0, fits=50).fits.reset_index(drop=True).to_csv(table)
+    assert main(["identify", table, "--csv"]) == 0
+    assert set(pd.read_csv(io.StringIO(capsys.readouterr().out))["related"]) == {"kon, koff"}
+    for words in (
+        [table, "--resolve"],
+        [table, "--profile"],
+        [table, "--fits", "0"],
+        [saved, data],
+        [model],
+        [data],
+    ):
+        assert main(["identify", *words]) == 2
+        assert capsys.readouterr().err.count("\n") == 1
