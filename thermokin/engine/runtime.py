@@ -81,10 +81,14 @@ class Function:
 
     def __init__(self, inputs: Sequence[Expr], outputs: Sequence[Expr]) -> None:
         program = Program()
+        self._arguments = tuple(inputs), tuple(outputs)
         self._inputs = program.rows(len(inputs))
         rows = program.compute(outputs, dict(zip(inputs, self._inputs, strict=True)))
         self._outputs = np.array(rows, np.int64)
         self._machine = Machine(program, [[program.block()]])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return function, self._arguments  # each process builds its own code
 
     def __call__(self, inputs: Floats) -> Floats:
         """Return the results for `inputs`, which has a column for each input expression."""

@@ -6,10 +6,11 @@
 __all__ = ['METHODS', 'fit']
 
 # %% ../../nbs/api/inference/fitting.ipynb #85b2549f
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -24,8 +25,10 @@ from .optimize import SAME_HEIGHT, Climbs, climb, search
 from .posterior import Posterior
 from .problem import Problem
 from .result import Fit
+from .rounds import Checkpoint
 from .sample import Sampler
 from .scout import separate
+from ..io.files import FilePath
 from ..model.expressions import Floats
 from ..simulation.simulator import cause
 
@@ -61,7 +64,7 @@ def _refined(posterior: Posterior, climbs: Climbs) -> tuple[Posterior, Climbs, l
         again.failures += climbs.failures[:count]
         rest = climbs[count:]
         rest.value = np.minimum(rest.value, again.value.max())
-        climbs = again[np.argsort(-again.value, kind="stable")] + rest
+        climbs = again.ranked() + rest
 
 
 def _polished(posterior: Posterior, candidates: Floats) -> Floats:
@@ -74,7 +77,7 @@ def _work(posterior: Posterior, theta: Floats) -> float:
     # Instructions for one evaluation, near `theta`.
     values = posterior.space.unfold(theta[None])[:, :-2]
     steps = posterior.simulator(values, posterior.accuracy).outcome[..., 1].clip(20, 2000).sum()
-    return float(steps * (posterior.simulator.solver.step_size + 300) / 4)
+    return float(steps * (posterior.simulator.solver.step_size + 300) / 4 + 10_000)
 
 
 @contextmanager
@@ -99,6 +102,145 @@ def _spread(theta: Floats, mode: Floats) -> Floats:
     return np.asarray(offsets.T @ offsets / len(offsets))
 
 # %% ../../nbs/api/inference/fitting.ipynb #72f56f83
+@dataclass
+class _Run:
+    problem: Problem
+    posterior: Posterior
+    settings: dict[str, Any]
+    say: Callable[[str], object]
+    executor: Executor | None
+    checkpoint: Checkpoint | None
+    climbs: Climbs | None = None
+    tops: Floats | None = None
+    sampler: Sampler | None = None
+
+    def seed(self, purpose: int) -> np.random.SeedSequence:
+        return np.random.SeedSequence(self.settings["seed"], spawn_key=[purpose])
+
+    def mem(self, settings: MEM) -> Fit:
+        total = 4 * settings.climb_steps + settings.draws
+        found = run_mem(
+            self.posterior, settings, self.seed(0), lambda n: self.say(f"MEM: {n:,} of {total:,}")
+        )
+        arrays = (
+            found.mode,
+            found.chain[None],
+            _spread(found.chain, found.mode),
+            found.mode[None],
+            np.empty(0),
+        )
+        return Fit(
+            self.problem,
+            *arrays,
+            found.evaluations,
+            found.failures,
+            self.settings | {"mem": asdict(settings)},
+        )
+
+    def _note(self, climbs: Climbs) -> None:
+        self.climbs = climbs
+        self.say(f"Climbing: {len(climbs.value)} starts, best log posterior {climbs.value[0]:.2f}")
+
+    def explore(self, first: Floats, use_first: bool) -> None:
+        starts, budget = self.settings["starts"], self.settings["budget"]
+        affordable = _WORK_FOR_STARTS / (40 * len(first) * _work(self.posterior, first))
+        least, most = (starts or int(np.clip(affordable, 4, n)) for n in (16, 512))
+        where = self.executor, self.checkpoint
+        climbs = search(
+            self.posterior,
+            first[None][:use_first],
+            self.seed(0),
+            min(least, 64),
+            most,
+            *where,
+            self._note,
+        )
+        if climbs.value[0] == -np.inf:
+            raise _hopeless(self.posterior, climbs.theta[:1])
+        self.posterior, self.climbs, found = _refined(self.posterior, climbs)
+        posterior, tops = self.posterior, separate(self.posterior, found)
+        self.tops = np.vstack([_polished(posterior, tops[:1]), tops[1:]])
+        if self.settings["method"] == "mode":
+            return
+        budget = budget or np.clip(_WORK_FOR_SAMPLING / _work(posterior, tops[0]), 5e4, 3e6)
+        self.sampler = sampler = Sampler.at(posterior, found, self.seed(1))
+        while sampler.result is None:
+            sampler.step(budget, *where)
+            self.say(
+                f"Sampling: {sampler.evaluations:,} evaluations, {sampler.size:.0f} effective draws"
+            )
+        # The chains may have wandered onto a higher peak than any climb found.
+        ends = sampler.result.theta[:, -1]
+        other = climb(posterior, ends[np.argsort(-posterior(ends, for_mode=True))[:2]])
+        if other.value.max() > self.climbs.value[0] + SAME_HEIGHT:
+            self.tops = separate(
+                posterior,
+                peaks(posterior, np.vstack([_polished(posterior, other.theta), self.tops])),
+            )
+
+    def result(self, climbs: Climbs) -> Fit:
+        problem, posterior, sampler = self.problem, self.posterior, self.sampler
+        tops = climbs.theta[:1] if self.tops is None else self.tops
+        evaluations, failures = int(climbs.evaluations.sum()), int(climbs.failures.sum())
+        if sampler and (sampler.result or sampler.earlier.shape[1] > 10):
+            theta, _, more, failed = sampler.result or sampler.so_far()
+            covariance, evaluations, failures = (
+                _spread(theta, tops[0]),
+                evaluations + more,
+                failures + failed,
+            )
+        else:
+            (peak,), self.settings["unsampled"] = peaks(posterior, tops[:1]), True
+            theta = draws_near(posterior.space, peak, 1000, np.random.default_rng(self.seed(1)))[
+                None
+            ]
+            covariance = peak.covariance
+        if posterior.accuracy != problem.posterior.accuracy:
+            problem = problem.replace(rtol=posterior.accuracy.rtol)
+        return Fit(
+            problem,
+            tops[0],
+            theta,
+            covariance,
+            tops,
+            climbs.value,
+            evaluations,
+            failures,
+            self.settings,
+        )
+
+
+def _hopeless(posterior: Posterior, theta: Floats) -> ThermokinError:
+    unfolded = posterior.space.unfold(theta)
+    if not unfolded[0, -1] > -np.inf:
+        return ThermokinError(
+            "no start lies within the priors. Do their bounds contradict a cycle?"
+        )
+    outcome = posterior.simulator(unfolded[:, :-2], posterior.accuracy).outcome[0]
+    failed = outcome[outcome[:, 0] > 0]
+    reason = cause(failed[0]) if len(failed) else "an observable or a noise level is not a number"
+    return ThermokinError(f"the model could not be solved from any start: {reason}.")
+
+
+def _opened(
+    path: FilePath, problem: Problem, settings: dict[str, Any], has_seed: bool
+) -> Checkpoint:
+    from thermokin.inference.storage import as_json
+
+    if settings["method"] == "mem":
+        raise ThermokinError("MEM cannot be checkpointed.")
+    digest = hashlib.sha256(as_json(problem).encode()).hexdigest()
+    checkpoint = Checkpoint(path, {"problem": digest, "seed": settings["seed"]})
+    if checkpoint.header["problem"] != digest or (
+        has_seed and checkpoint.header["seed"] != settings["seed"]
+    ):
+        raise ThermokinError(
+            f"{path} is the checkpoint of another problem or seed. Choose a new file."
+        )
+    settings["seed"] = checkpoint.header["seed"]
+    return checkpoint
+
+# %% ../../nbs/api/inference/fitting.ipynb #edf52dd8
 def fit(
     problem: Problem,
     method: str | MEM = "auto",
@@ -107,11 +249,12 @@ def fit(
     starts: int | None = None,
     start: str | Fit = "model",
     budget: int | None = None,
-    progress: Any = True,
+    progress: bool | Callable[[str], object] = True,
+    checkpoint: FilePath | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
 ) -> Fit:
-    """Estimate the parameters of `problem`.
+    """Estimate the parameters of `problem`. An interrupt returns what has been computed.
 
     Parameters
     ----------
@@ -128,11 +271,11 @@ def fit(
         The most evaluations that sampling may use. The default allows for some minutes.
     progress
         Whether a fit that takes a while shows how far it is. A function is called with that text.
-
-    An interrupt during sampling returns what has been computed.
+    checkpoint
+        A file that records the work as it is done. The same call then goes on from where it
+        stopped.
     """
-    settings = method if isinstance(method, MEM) else MEM()
-    method = "mem" if isinstance(method, MEM) else method
+    mem, method = (method, "mem") if isinstance(method, MEM) else (MEM(), method)
     if method not in METHODS:
         raise unknown(method, "a method", METHODS)
     if not isinstance(start, Fit) and start not in ("model", "random"):
@@ -141,89 +284,24 @@ def fit(
         _count(name, value, least)
     if not problem.free:
         raise ThermokinError("there is nothing to fit: no parameter is free.")
-    root = np.random.SeedSequence(seed)
-    record: dict[str, Any] = {
-        "method": method,
-        "seed": root.entropy,
-        "starts": starts,
-        "budget": budget,
-    }
+    entropy = np.random.SeedSequence(None if seed is None else int(seed)).entropy
+    settings = {"method": method, "seed": entropy, "starts": starts, "budget": budget}
+    log = None if checkpoint is None else _opened(checkpoint, problem, settings, seed is not None)
     posterior = replace(problem.posterior, workers=worker_count(workers))
-
     with _progress(progress is True) as show:
-        say = progress if callable(progress) else show
+        run = _Run(
+            problem, posterior, settings, progress if callable(progress) else show, executor, log
+        )
         if method == "mem":
-            total = 4 * settings.climb_steps + settings.draws
-            mode, chain, *counts = run_mem(
-                posterior, settings, root, lambda n: say(f"MEM: {n:,} of {total:,}")
+            return run.mem(mem)
+        try:
+            run.explore(
+                problem.point(dict(start.values) if isinstance(start, Fit) else None),
+                start != "random",
             )
-            spread, record = _spread(chain, mode), record | {"mem": asdict(settings)}
-            return Fit(problem, mode, chain[None], spread, mode[None], np.empty(0), *counts, record)  # type: ignore[arg-type, call-arg]
-
-        for_starts, for_draws = root.spawn(2)
-        first = problem.point(dict(start.values) if isinstance(start, Fit) else None)
-        affordable = _WORK_FOR_STARTS / (40 * len(first) * _work(posterior, first))
-        least, most = (
-            (starts, starts) if starts else (int(np.clip(affordable, 4, n)) for n in (16, 512))
-        )
-        given = first[None][: start != "random"]
-        climbs = search(
-            posterior,
-            given,
-            for_starts,
-            min(least, 64),
-            most,
-            executor,
-            lambda n: say(f"Climbing: {n} starts"),
-        )
-        if climbs.value[0] == -np.inf:
-            raise _hopeless(posterior, climbs.theta[:1])
-        posterior, climbs, found = _refined(posterior, climbs)
-        mode, tops = _polished(posterior, found[0].theta[None]), separate(posterior, found)
-        evaluations, failures = int(climbs.evaluations.sum()), int(climbs.failures.sum())
-
-        sampler = None
-        if method == "auto":
-            limit = budget or min(_WORK_FOR_SAMPLING / _work(posterior, mode), 5e6)
-            sampler = Sampler.at(posterior, found, for_draws)
-            try:
-                while sampler.result is None:
-                    sampler.step(max(limit, 20_000) if budget is None else limit, executor)
-                    say(
-                        f"Sampling: {sampler.evaluations:,} evaluations, {sampler.size:.0f}"
-                        " effective draws"
-                    )
-            except KeyboardInterrupt:
-                record |= {"interrupted": True, "unsampled": sampler.earlier.shape[1] < 10}
-        if sampler is None or record.get("unsampled"):
-            peak = peaks(posterior, mode[None])[0]
-            theta, covariance = (
-                draws_near(posterior.space, peak, 1000, np.random.default_rng(for_draws))[None],
-                peak.covariance,
-            )
-        else:
-            theta, _, more, failed = sampler.result or sampler.so_far()
-            evaluations, failures = evaluations + more, failures + failed
-            # The chains may have wandered onto a higher peak than any climb found.
-            ends = theta[:, -1]
-            other = climb(posterior, ends[np.argsort(-posterior(ends, for_mode=True))[:2]])
-            if other.value.max() > climbs.value[0] + SAME_HEIGHT:
-                mode = _polished(posterior, other.theta)
-                tops = separate(posterior, peaks(posterior, np.vstack([mode, tops])))
-            covariance = _spread(theta, mode)
-    if posterior.accuracy != problem.posterior.accuracy:
-        problem = problem.replace(rtol=posterior.accuracy.rtol)
-    tops[0] = mode
-    return Fit(problem, mode, theta, covariance, tops, climbs.value, evaluations, failures, record)
-
-
-def _hopeless(posterior: Posterior, theta: Floats) -> ThermokinError:
-    unfolded = posterior.space.unfold(theta)
-    if not unfolded[0, -1] > -np.inf:
-        return ThermokinError(
-            "no start lies within the priors. Do their bounds contradict a cycle?"
-        )
-    outcome = posterior.simulator(unfolded[:, :-2], posterior.accuracy).outcome[0]
-    failed = outcome[outcome[:, 0] > 0]
-    reason = cause(failed[0]) if len(failed) else "an observable or a noise level is not a number"
-    return ThermokinError(f"the model could not be solved from any start: {reason}.")
+        except KeyboardInterrupt:
+            if run.climbs is None or run.climbs.value[0] == -np.inf:
+                raise
+            run.settings["interrupted"] = True
+    assert run.climbs is not None
+    return run.result(run.climbs)

@@ -14,9 +14,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from ..engine.parallel import parallel_map, shares
 from .posterior import Local, Posterior
 from .priors import Vague
+from .rounds import Arrays, Checkpoint, run_round
 from .space import Space
 from ..model.expressions import Floats
 
@@ -77,7 +77,7 @@ def feasible(space: Space, theta: Floats) -> Floats:
 # %% ../../nbs/api/inference/optimize.ipynb #9b0abbde
 @dataclass
 class Climbs:
-    """The state of some climbs, with an entry for each. It can be pickled between rounds."""
+    """The state of some climbs, with a line for each."""
 
     theta: Floats
     value: Floats
@@ -86,20 +86,28 @@ class Climbs:
     evaluations: NDArray[np.int64]
     failures: NDArray[np.int64]
 
+    @property
+    def arrays(self) -> Arrays:
+        """The fields, in order."""
+        return [getattr(self, field.name) for field in fields(self)]
+
     def __getitem__(self, which: slice | NDArray[np.intp]) -> "Climbs":
-        return Climbs(*(getattr(self, field.name)[which] for field in fields(self)))
+        return Climbs(*(array[which] for array in self.arrays))
 
     def __add__(self, other: "Climbs") -> "Climbs":
-        names = [field.name for field in fields(self)]
-        return Climbs(*(np.concatenate([getattr(c, n) for c in (self, other)]) for n in names))
+        return Climbs(*map(np.concatenate, zip(self.arrays, other.arrays, strict=True)))
+
+    def ranked(self) -> "Climbs":
+        """Return the climbs, highest first."""
+        return self[np.argsort(-self.value, kind="stable")]
 
 
 def _height(posterior: Posterior, theta: Floats, use_data: bool) -> Floats:
     return posterior(theta, for_mode=True) if use_data else posterior.space.unfold(theta)[:, -1]
 
 
-def _round(posterior: Posterior, tolerance: float, use_data: bool, climbs: Climbs) -> Climbs:
-    climbs = climbs[np.arange(len(climbs.value))]
+def _round(posterior: Posterior, tolerance: float, use_data: bool, state: Arrays) -> Arrays:
+    climbs = Climbs(*(array.copy() for array in state))
     d = climbs.theta.shape[1]
     for _ in range(_ROUND):
         if not len(at := np.flatnonzero(climbs.climbing)):
@@ -124,7 +132,7 @@ def _round(posterior: Posterior, tolerance: float, use_data: bool, climbs: Climb
         promise = (steps[:, 0] * local.gradient).sum(axis=1)
         is_flat = (np.maximum(promise, gain) < tolerance) & ((dampings[:, 0] < 1e-2) | ~up)
         climbs.climbing[at] = is_sound & ~is_flat
-    return climbs
+    return climbs.arrays
 
 # %% ../../nbs/api/inference/optimize.ipynb #e8eaeebb
 def climb(
@@ -134,6 +142,8 @@ def climb(
     to_beat: float = -np.inf,
     use_data: bool = True,
     executor: Executor | None = None,
+    checkpoint: Checkpoint | None = None,
+    report: Callable[[Climbs], object] = bool,
 ) -> Climbs:
     """Climb from each point until a step would gain less than `tolerance` in log posterior."""
     value, count = _height(posterior, theta, use_data), len(theta)
@@ -148,9 +158,8 @@ def climb(
         if not climbs.climbing.any():
             break
         before = np.where(climbs.climbing, climbs.value, 0)
-        parts = [climbs[part] for part in shares(count, 8 if executor else 1)]
-        first, *rest = parallel_map(task, parts, executor=executor)
-        climbs = sum(rest, first)
+        climbs = Climbs(*run_round(task, climbs.arrays, executor, checkpoint))
+        report(climbs)
         behind = max(to_beat, climbs.value.max()) - np.where(climbs.climbing, climbs.value, 0)
         climbs.climbing &= climbs.value - before > np.maximum(0.01 * (behind - 10), tolerance)
     return climbs
@@ -172,21 +181,33 @@ def search(
     least: int,
     most: int,
     executor: Executor | None = None,
-    report: Callable[[int], object] = bool,
+    checkpoint: Checkpoint | None = None,
+    report: Callable[[Climbs], object] = bool,
 ) -> Climbs:
     """Climb from the `given` points and random ones, until the top seems sure. Best first."""
-    space, climbs = posterior.space, None
-    done, starts = 0, feasible(space, given)
+    climbs: Climbs | None = None
+    space, done, starts = posterior.space, 0, feasible(posterior.space, given)
+
+    def joined(new: Climbs) -> Climbs:
+        return (climbs + new if climbs else new).ranked()
+
     while True:
         size = min(max(least, min(done, 64)), most - done)
         if size > len(starts):
             starts = np.concatenate([starts, random_starts(space, seed.spawn(size - len(starts)))])
         best = climbs.value[0] if climbs else -np.inf
-        new = climb(posterior, starts, to_beat=best, executor=executor)
-        climbs = climbs + new if climbs else new
-        climbs = climbs[np.argsort(-climbs.value, kind="stable")]
+        new = climb(
+            posterior,
+            starts,
+            1e-3,
+            best,
+            True,
+            executor,
+            checkpoint,
+            lambda new: report(joined(new)),
+        )
+        climbs = joined(new)
         done, starts = len(climbs.value), given[:0]
-        report(done)
         # The rarer the best peak is, the likelier it is that a rarer and higher one hides
         # somewhere.
         hits = (climbs.value > climbs.value[0] - SAME_HEIGHT).sum()

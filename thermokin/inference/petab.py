@@ -107,6 +107,10 @@ def _prior(
         kind = "log" * bool(base) + kind.removeprefix("parameterscale")
         given = [base * x for x in given] if base else given
         given = list(map(math.exp, given)) if kind == "loguniform" else given
+    if kind == "loglaplace" and given[1] >= 1 and lower <= 0:
+        limits["natural_mode"] = (
+            False  # as a density of the parameter it has a pole at 0, and no mode
+        )
     if kind in ("uniform", "loguniform"):
         a, b = given or (lower, upper)
         limits |= {"lower": max(a, lower), "upper": min(b, upper)}

@@ -5,10 +5,9 @@
 # %% ../../nbs/api/inference/problem.ipynb #09306e1c
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from numbers import Real
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,61 +19,30 @@ from thermokin.inference.measurements import (
     Layout,
     Measurement,
     NoiseSpec,
-    by_level,
     formula_of,
     likelihood,
     measurements,
-    typical_size,
 )
 from .noise import pointwise, predictions
-from .paper import constants_by_direction, equilibrium_prior
 from .posterior import Posterior
-from thermokin.inference.priors import (
-    AnyPrior,
-    Bounds,
-    EquilibriumPrior,
-    InverseGamma,
-    Normal,
-    Prior,
-    Vague,
-)
-from .scales import default_priors
-from .space import Space
+from .priors import AnyPrior
+from .scales import species_sizes
+from .unknowns import chosen, explicit_levels, plane_for, space_for
 from ..io.files import FilePath
 from ..io.tables import read_conditions, read_data
 from ..model.experiments import Condition, experiments
-from ..model.expressions import MISSING, Expr, Floats, names_in, number, substitute, symbol
-from ..model.formulas import parse_formula
-from ..model.network import Network, expanded
+from ..model.expressions import Expr, Floats, names_in, number
+from ..model.network import Network
 from ..simulation.simulator import Simulator, cause
-from ..thermo.constraints import Constraints, constraints, rate_constants
+from ..thermo.constraints import Constraints, rate_constants
 
 if TYPE_CHECKING:
     import pandas as pd
 
-EXACT = Accuracy(1e-10, depth=1e-8)
-
 # %% auto #0
-__all__ = ['EXACT', 'Problem']
+__all__ = ['Problem']
 
 # %% ../../nbs/api/inference/problem.ipynb #84ca462b
-def _explicit_levels(
-    net: Network, rows: list[Measurement], priors: Mapping[str, AnyPrior]
-) -> tuple[list[Measurement], dict[str, Vague]]:
-    explicit = {}
-    for name, members in by_level(rows).items():
-        prior = priors.get(name)
-        is_conjugate = prior is None or prior == InverseGamma(*[getattr(prior, x, 1) for x in "ab"])
-        if not is_conjugate or any(r.censored or r.kind.endswith("laplace") for r in members):
-            if name in net.symbols:
-                raise ThermokinError(f"{name} is the noise level's name. Rename it in the model.")
-            explicit[name] = Vague(0.05 * typical_size(members), 1e3)
-    return [
-        dataclasses.replace(r, level=symbol(str(r.level))) if r.level in explicit else r
-        for r in rows
-    ], explicit
-
-
 def _refuse_unexplained(row: Measurement, is_zero: bool) -> None:
     if row.is_log and row.value <= 0:
         raise ThermokinError(
@@ -153,7 +121,13 @@ class Problem:
         if conditions is not None and not isinstance(conditions, Mapping):
             conditions = read_conditions(conditions, net)
         conditions = None if conditions is None else {str(n): c for n, c in conditions.items()}
-        estimate = [estimate] if isinstance(estimate, str) else estimate and list(estimate)
+        estimate = (
+            [estimate]
+            if isinstance(estimate, str)
+            else None
+            if estimate is None
+            else list(estimate)
+        )
         driven = (driven,) if isinstance(driven, str) else tuple(driven)
         self.arguments: dict[str, Any] = {
             **{"net": net, "data": self.data, "conditions": conditions, "estimate": estimate},
@@ -176,158 +150,46 @@ class Problem:
                 " differ. Give a table of conditions."
             )
         self.conditions: Mapping[str, Condition] = conditions or {labels[0]: {}}
-        rows, explicit = _explicit_levels(net, rows, priors)
-        self._choose_parameters(rows, explicit)
-        self.experiments = experiments(self.network, self.conditions)
-        rows = self._choose_priors(rows, explicit)
+        rows, levels = explicit_levels(net, rows, priors)
+        self.network, self.estimated = net, names = chosen(
+            net, rows, self.conditions.values(), estimate, priors
+        )
+        self.experiments = plans = experiments(net, self.conditions)
+        unconstrained = Constraints(names, names, np.eye(len(names)), np.zeros(len(names)), ())
+        self.constraints = plane_for(net, names, plans, driven) if balance else unconstrained
+        self.space, rows = space_for(
+            net, self.constraints, rows, list(plans.values()), priors, levels, driven
+        )
+        self.priors, self.free = self.space.priors, self.constraints.free
+        self.scales = tuple("ln" if self.space.is_log[i] else "linear" for i in self.space.columns)
         self.rows = self._informative(rows)
 
         layout = Layout(self.rows)
-        sizes = [row.value for row in self.rows if row.is_log] or [1.0]
-        depth = min(max(0.1 * min(sizes) / max(sizes), 1e-12), 1e-3)
         self.posterior = Posterior(
             self.space,
             self._simulator(layout),
             likelihood(self.rows, layout, priors),
-            Accuracy(rtol, depth=depth, max_steps=20_000),
+            Accuracy(rtol, depth=self._depth(), max_steps=20_000),
             workers=None,
         )
         self.posterior.simulator.solver.machine.compile()
 
-    def _choose_parameters(self, rows: list[Measurement], explicit: Mapping[str, Vague]) -> None:
-        net, estimate, priors = (self.arguments[key] for key in ("net", "estimate", "priors"))
-        formulas = {part for r in rows for part in (r.formula, r.level) if isinstance(part, Expr)}
-        levels = [row.level for row in rows if isinstance(row.level, Expr)]
-        settings = [
-            parse_formula(value)
-            for condition in self.conditions.values()
-            for changes in (
-                [condition] if isinstance(condition, Mapping) else [p.changes for p in condition]
-            )
-            for value in changes.values()
-        ]
-        used = names_in(*dict.fromkeys([*(row.formula for row in rows), *levels]))
-        used += [
-            n
-            for n in names_in(*settings)
-            if n in priors or n in (estimate or ()) or n in net.symbols
-        ]
-        new = [name for name in used if name not in net.symbols]
-        net = dataclasses.replace(net, values={**net.values, **dict.fromkeys(new, MISSING)})
-        fixed = {name: value for name, value in priors.items() if isinstance(value, Real)}
-        with located("priors"):
-            self.network = net = net.with_values(fixed)
-        if estimate is None:
-            everywhere = [set(c) for c in self.conditions.values() if isinstance(c, Mapping)]
-            is_plain = len(everywhere) == len(self.conditions)
-            always_set = set.intersection(*everywhere) if is_plain else set()
-            needed = names_in(
-                *expanded([*formulas, *settings], net.definitions), *net.values.values()
-            )
-            blank = [n for n in net.parameters if n in needed and net.values[n] is MISSING]
-            estimate = [n for n in (*rate_constants(net), *blank) if n not in always_set]
-        with located("estimate"):
-            net.require_settable(estimate)
-        stated = [name for name in priors if name in net.values and name not in by_level(rows)]
-        chosen = dict.fromkeys([*estimate, *stated, *new])
-        self.estimated = tuple(name for name in chosen if name not in fixed)
-        if not self.estimated and self.arguments["estimate"] is None:
-            raise ThermokinError(
-                "there is nothing to estimate: the model has no free rate constant."
-            )
-        self.noise_parameters = tuple(
-            n
-            for n in self.estimated
-            if n in names_in(*levels) and n not in rate_constants(net)
-            if n not in names_in(*(row.formula for row in rows))
-        )
+    @cached_property
+    def noise_parameters(self) -> tuple[str, ...]:
+        """The estimated parameters that only set the size of the noise."""
+        levels = names_in(*{row.level for row in self.rows if isinstance(row.level, Expr)})
+        others = {*rate_constants(self.network), *names_in(*{row.formula for row in self.rows})}
+        return tuple(name for name in self.estimated if name in levels and name not in others)
 
-    def _plane(self) -> Constraints:
-        net, names, driven = self.network, self.estimated, self.arguments["driven"]
-        if not self.arguments["balance"]:
-            return Constraints(names, names, np.eye(len(names)), np.zeros(len(names)), ())
-        plane = constraints(net, names, driven)
-        # A condition may switch a reaction off, but it must not open a way round detailed balance.
-        relevant = set(rate_constants(net)) if plane.cycles else set()
-        points = (
-            np.random.default_rng(0).normal(size=len(plane.free)) @ plane.basis.T + plane.offset
-        )
-        trial = dict(zip(names, np.exp(points).tolist(), strict=True))
-        for label, periods in self.experiments.items():
-            for _, changes in periods:
-                if touched := {n: v for n, v in changes.items() if n in relevant}:
-                    own = {symbol(n): number(trial.get(n, v)) for n, v in net.start.items()}
-                    values = dict(zip(touched, substitute(touched.values(), own), strict=True))
-                    changed = net.with_values(trial | {n: v.value for n, v in values.items()})
-                    try:
-                        constraints(changed, (), driven)
-                    except ThermokinError:
-                        raise ThermokinError(
-                            f"condition {label!r} sets {', '.join(touched)}, which puts a cycle out"
-                            " of balance. Change a reaction's two directions by one factor, or mark"
-                            " it as driven."
-                        ) from None
-        return plane
-
-    def _choose_priors(
-        self, rows: list[Measurement], explicit: Mapping[str, Vague]
-    ) -> list[Measurement]:
-        net, names, stated = self.network, self.estimated, self.arguments["priors"]
-        self.constraints = plane = self._plane()
-        chosen: dict[str, Prior] = {
-            n: p for n, p in stated.items() if n in names and isinstance(p, Prior)
-        }
-        if len(chosen) < len(names):
-            defaults = default_priors(net, names, rows, list(self.experiments.values())) | dict(
-                explicit
-            )
-            for name in names:
-                prior, default = stated.get(name), defaults[name]
-                if isinstance(prior, Bounds):
-                    centre = min(max(default.median, prior.lower), prior.upper)
-                    if prior.lower < 0:
-                        raise ThermokinError(f"for {name} to go below 0, give it a Uniform prior.")
-                    chosen[name] = Vague(
-                        centre, default.factor, lower=prior.lower, upper=prior.upper
-                    )
-                elif prior is None:
-                    value = net.start[name]
-                    chosen[name] = Normal(0, -100 * value) if value < 0 else default
-        measured, joint = [], None
-        formulas = {n: v for n, v in {**net.values, **net.definitions}.items() if n not in names}
-        for key, prior in stated.items():
-            with located(f"priors[{key!r}]"):
-                if isinstance(prior, EquilibriumPrior):
-                    noise, driven = stated.get("sigma"), self.arguments["driven"]
-                    rows, (parts, density) = equilibrium_prior(
-                        net, rows, prior, noise, names, driven
-                    )
-                    joint = expanded(parts, formulas), density
-                    reverse = constants_by_direction(net)[1]
-                    chosen = {n: p for n, p in chosen.items() if n in stated or n not in reverse}
-                elif not isinstance(prior, Real | Prior) and not (
-                    isinstance(prior, Bounds) and key in names
-                ):
-                    raise ThermokinError(
-                        f"{prior!r} is not a number, or a prior such as LogNormal(1, 10)."
-                    )
-                elif isinstance(prior, Prior) and key not in names and key not in by_level(rows):
-                    formula = parse_formula(key)
-                    net.require(names_in(formula), net.symbols, "defined in the model")
-                    measured.append((expanded([formula], formulas)[0], prior))
-        positive = {
-            *net.species,
-            *net.compartments,
-            *(c.name for r in net.reactions for c in r.constants),
-        }
-        positive |= set(plane.dependent) | set(names_in(*plane.formulas.values()))
-        linear = [
-            n for n, p in chosen.items() if not p.on_log and p.support[0] <= 0 and n not in positive
-        ]
-        self.priors = {name: chosen[name] for name in names if name in chosen}
-        self.space, self.free = Space(plane, chosen, linear, measured, joint), plane.free
-        self.scales = tuple("linear" if name in linear else "ln" for name in self.free)
-        return rows
+    def _depth(self) -> float:
+        # On the log scale the smallest measurement counts as much as the largest, so the solver
+        # must follow values that far below those it starts with.
+        rows = [row for row in self.rows if row.is_log]
+        sizes = [row.value for row in rows] or [1.0]
+        if any(row.formula.name in self.network.initial for row in rows):
+            plans = [self.experiments[name] for name in {row.condition for row in rows}]
+            sizes.append(max(species_sizes(self.network, self.estimated, rows, plans).values()))
+        return min(0.1 * min(sizes) / max(sizes), 1e-3)
 
     def _simulator(self, layout: Layout) -> Simulator:
         plans = [self.experiments[name] for name in layout.conditions]
@@ -416,7 +278,9 @@ class Problem:
             else np.array([[values[n] for n in self.estimated]])
         )
         data = self.posterior.data
-        results, outcome = self.posterior.simulator(own, EXACT)
+        results, outcome = self.posterior.simulator(
+            own, Accuracy(1e-10, depth=min(self.posterior.accuracy.depth, 1e-6))
+        )
         for failure in outcome[0][outcome[0, :, 0] > 0][:1]:
             raise ThermokinError(f"the simulation failed: {cause(failure)}.")
         means, levels = predictions(data, results.reshape(1, -1))

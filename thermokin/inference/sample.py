@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.parallel import parallel_map, shares
 from .diagnostics import Diagnostics, diagnose, effective_size
 from .laplace import Peak, draws_near
 from .mixture import Mixture, carve, locate, log_density, mixture, propose, refit
 from .posterior import Posterior
+from .rounds import Arrays, Checkpoint, run_round
 from .scout import scout
 from .space import Space
 from ..model.expressions import Floats
@@ -64,7 +64,6 @@ class _Trace(NamedTuple):
     x: Floats  # [chain, draw, parameter]
     value: Floats
     tally: Floats  # per chain: fresh moves tried and taken, strides tried and taken, failures
-    streams: list[np.random.Generator]
 
 
 def _dice(guide: _Guide, stream: np.random.Generator, count: int) -> Floats:
@@ -78,10 +77,10 @@ def _dice(guide: _Guide, stream: np.random.Generator, count: int) -> Floats:
     return np.column_stack([strides, stream.random(count), chi, normal, threshold])
 
 
-def _advance(posterior: Posterior, guide: _Guide, count: int, last: _Trace) -> _Trace:
+def _advance(posterior: Posterior, guide: _Guide, count: int, thin: int, state: Arrays) -> Arrays:
     q, box = guide.mixture, _Unbounded(posterior.space)
-    x, value = last.x[:, -1].copy(), last.value[:, -1].copy()
-    dice = np.stack([_dice(guide, stream, count) for stream in last.streams], axis=1)
+    x, value, seeds = (array.copy() for array in state)
+    dice = np.stack([_dice(guide, np.random.default_rng(seed), count) for seed in seeds], axis=1)
     xs, (values, gains) = np.empty((count, *x.shape)), np.empty((2, count, len(x)))
     here = locate(q, x)
     for i, roll in enumerate(dice):
@@ -94,7 +93,9 @@ def _advance(posterior: Posterior, guide: _Guide, count: int, last: _Trace) -> _
         xs[i], values[i] = x, value
     fresh, taken = dice[..., 0] == 1, gains > 0
     tally = np.stack([fresh, fresh & taken, ~fresh, ~fresh & taken, np.isnan(gains)], 2).sum(axis=0)
-    return _Trace(xs.swapaxes(0, 1), values.T, tally, last.streams)
+    return [np.ascontiguousarray(a[thin - 1 :: thin].swapaxes(0, 1)) for a in (xs, values)] + [
+        tally
+    ]
 
 # %% ../../nbs/api/inference/sample.ipynb #2e61814b
 def _worth(x: Floats) -> Floats:
@@ -133,12 +134,8 @@ def _first_guide(
     x[:CHAINS] = tops[0]  # to fall back on
     theta, jacobian = box.outward(x)
     value = np.fmax(posterior(theta) + jacobian, -np.inf)
-    ratios = value - log_density(q, x)
-    ratios = (
-        np.exp(ratios[CHAINS:] - ratios[CHAINS:].max())
-        if ratios[CHAINS:].max() > -np.inf
-        else 0 * picks[CHAINS:]
-    )
+    logs = np.maximum(value - log_density(q, x), -1e300)[CHAINS:]
+    ratios = np.exp(logs - logs.max())
     # A parabola that promised more mass than is there gives some of its weight away.
     seen = np.bincount(
         picks[CHAINS:], np.minimum(ratios, np.quantile(ratios, 0.95)) + 1e-300, len(found)
@@ -179,6 +176,7 @@ class Sampler:
     """The whole state of the chains. It can be pickled between calls of `step`."""
 
     posterior: Posterior
+    rng: np.random.Generator
     first: Mixture
     learned: Mixture
     guide: _Guide
@@ -194,33 +192,29 @@ class Sampler:
     @classmethod
     def at(cls, posterior: Posterior, found: list[Peak], seed: np.random.SeedSequence) -> "Sampler":
         """Start the chains near the peaks."""
-        rng, *streams = map(np.random.default_rng, seed.spawn(CHAINS + 1))
-        d = len(found[0].theta)
+        rng, d = np.random.default_rng(seed), len(found[0].theta)
         marks, evaluations = scout(posterior, found)
         q, x, value = _first_guide(posterior, marks, rng)
-        start = _Trace(x[:, None], value[:, None], np.zeros((CHAINS, 5)), streams)
+        start = _Trace(x[:, None], value[:, None], np.zeros((CHAINS, 5)))
         guide = _Guide(_guarded(q, q), 0.5, min(1.0, 2.5 / d**0.5))
-        return cls(posterior, q, q, guide, [start], start.x, 60 + 2 * d, evaluations + _TRIALS)
+        return cls(posterior, rng, q, q, guide, [start], start.x, 60 + 2 * d, evaluations + _TRIALS)
 
     def _joined(self) -> tuple[Floats, Floats, Floats]:
         x, value = (np.concatenate([trace[i] for trace in self.epoch[1:]], axis=1) for i in (0, 1))
         return x, value, np.sum([trace.tally for trace in self.epoch], axis=(0, 1))
 
-    def step(self, budget: float, executor: Executor | None = None) -> None:
+    def step(
+        self, budget: float, executor: Executor | None = None, checkpoint: Checkpoint | None = None
+    ) -> None:
         """Run one round. When `result` is set, the chains have converged or spent the `budget`."""
         last, done = self.epoch[-1], sum(t.value.shape[1] for t in self.epoch[1:]) * self.thin
         count = -(-min(_ROUND, self.length - done) // self.thin) * self.thin
         posterior = replace(self.posterior, workers=1) if executor else self.posterior
-        parts = [_Trace(*(a[part] for a in last)) for part in shares(CHAINS, 4 if executor else 1)]  # type: ignore[arg-type]
-        traces = parallel_map(
-            partial(_advance, posterior, self.guide, count), parts, executor=executor
-        )
-        x, value, tally = (np.concatenate([trace[i] for trace in traces]) for i in range(3))
-        kept = slice(self.thin - 1, None, self.thin)
-        streams = [stream for trace in traces for stream in trace.streams]
-        self.epoch.append(_Trace(x[:, kept].copy(), value[:, kept].copy(), tally, streams))
+        state = [last.x[:, -1], last.value[:, -1], self.rng.integers(2**63, size=(CHAINS, 2))]
+        task = partial(_advance, posterior, self.guide, count, self.thin)
+        self.epoch.append(_Trace(*run_round(task, state, executor, checkpoint)))
         self.evaluations += count * CHAINS
-        self.failures += int(tally[:, 4].sum())
+        self.failures += int(self.epoch[-1].tally[:, 4].sum())
         if done + count >= self.length:
             self._judge((budget - self.evaluations) // CHAINS)
 
@@ -252,11 +246,7 @@ class Sampler:
         fresh, strides = (tally[[1, 3]] + 1) / (tally[[0, 2]] + 2)
         stride = min(self.guide.stride * np.exp(2.5 * (strides - 0.35)), 1.0)
         self.guide = _Guide(_guarded(self.learned, self.first), min(0.1 + 2.5 * fresh, 0.8), stride)
-        self.epoch = [
-            _Trace(
-                x[source, -1:], value[source, -1:], 0 * self.epoch[0].tally, self.epoch[-1].streams
-            )
-        ]
+        self.epoch = [_Trace(x[source, -1:], value[source, -1:], 0 * self.epoch[0].tally)]
         self.earlier, self.length = pooled[:, ::2], int(min(1.35 * self.length, left))
         self.thin = 1 + self.length // (_KEPT // 2)
 

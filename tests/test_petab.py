@@ -1,0 +1,148 @@
+"""PEtab, against its test suite, the benchmark collection and the petab library."""
+
+import math
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+import thermokin as tk
+
+BENCHMARKS = ["Blasi", "Boehm", "Brannmark", "Bruno", "Elowitz", "Fujita", "Schwen", "Sneyd"]
+
+
+def benchmark(shared, name, **options):
+    (path,) = (shared / "data" / "petab-benchmarks").glob(f"{name}*/*.yaml")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        return tk.read_petab(path, **options)
+
+
+@pytest.mark.parametrize(
+    ("version", "case"),
+    [(1, n) for n in range(1, 21)] + [(2, n) for n in range(1, 33) if n != 19],
+)
+def test_suite(shared, version, case):
+    folder = shared / "data" / "petab-suite" / f"v{version}.0.0" / f"{case:04}"
+    solution = yaml.safe_load((folder / f"_{case:04}_solution.yaml").read_text())
+    problem = tk.read_petab(folder / f"_{case:04}.yaml")
+    table = problem.residuals()
+    assert problem.log_likelihood() == pytest.approx(solution["llh"], abs=solution["tol_llh"])
+    assert (table.residual**2).sum() == pytest.approx(solution["chi2"], abs=solution["tol_chi2"])
+    expected = pd.read_csv(folder / "_simulations.tsv", sep="\t")["simulation"]
+    assert abs(table.prediction - expected).mean() < solution["tol_simulations"]
+    if "log_prior" in solution:
+        assert problem.log_prior() == pytest.approx(solution["log_prior"], abs=1e-13)
+        assert problem.log_likelihood() + sum(problem.log_prior().values()) == pytest.approx(
+            solution["unnorm_log_posterior"], abs=solution["tol_unnorm_log_posterior"]
+        )
+
+
+@pytest.mark.parametrize("name", BENCHMARKS)
+def test_benchmark_likelihoods(shared, name):
+    table = pd.read_csv(shared / "data" / "petab-benchmarks" / "nominal_nllh.tsv", sep="\t")
+    expected = table[table.problem.str.startswith(name)].nllh.item()
+    assert -benchmark(shared, name).log_likelihood() == pytest.approx(expected, abs=1e-3)
+
+
+def test_cycles_are_reported_and_constrained_on_request(shared):
+    (path,) = (shared / "data" / "petab-benchmarks").glob("Blasi*/*.yaml")
+    with pytest.warns(UserWarning, match="17 cycles"):
+        free = tk.read_petab(path)
+    assert free.free == free.estimated
+    assert len(tk.read_petab(path, balance=True).free) < len(free.free)
+
+
+@pytest.mark.parametrize("name", ["Blasi", "Boehm", "Bruno", "Sneyd"])
+def test_random_starts_reach_the_published_optimum(shared, name):
+    problem = benchmark(shared, name)
+    fit = tk.fit(problem, "mode", seed=0, start="random")
+    assert problem.log_likelihood(fit.values) > problem.log_likelihood() - 0.1
+
+
+def square(conditions=tk.examples.BINDING_SQUARE_CONDITIONS, **options):
+    net = tk.examples.model("binding_square")
+    data = tk.synthetic_data(net, [1, 10, 100], conditions, seed=0)
+    return tk.Problem(net, data, conditions, **options)
+
+
+def lint(path):
+    import petab.v1
+    import petab.v2
+
+    if "format_version: 1" in path.read_text():
+        return petab.v1.lint_problem(petab.v1.Problem.from_yaml(path))
+    return petab.v2.Problem.from_yaml(path).validate().has_errors()
+
+
+@pytest.mark.parametrize(
+    "conditions",
+    [
+        tk.examples.BINDING_SQUARE_CONDITIONS,
+        {"washed out": [tk.Period(-math.inf), tk.Period(0, {"A": 0})], "plain": {}},
+        {"added": [tk.Period(5, {"A": "A + 1e-7"})], "plain": {}},
+    ],
+)
+def test_an_export_is_valid_and_keeps_the_constraints(tmp_path, conditions):
+    priors = {"kr_ba": tk.LogNormal(0.003, 3), "R": tk.Uniform(1e-8, 1e-7)}
+    priors = priors if "plain" in conditions else {"kr_ba": priors["kr_ba"]}
+    problem = square(conditions, priors=priors)
+    path = tk.write_petab(problem, tmp_path)
+    assert not lint(path)
+    again = tk.read_petab(path)
+    assert len(again.free) == len(problem.free) + 1  # the noise level
+    assert again.priors["kr_ba"].quantile(0.9) == pytest.approx(priors["kr_ba"].quantile(0.9))
+    values = dict(again.network.parameters) | {"sigma": problem.residuals().level[0]}
+    assert again.log_likelihood(values) == pytest.approx(problem.log_likelihood(), abs=1e-5)
+    moved = again.network.with_values({name: 3 * values[name] for name in again.free[:3]})
+    assert tk.audit(moved).verdict == "consistent"
+
+
+def test_libroadrunner_runs_the_exported_rules(tmp_path):
+    import roadrunner
+
+    runner = roadrunner.RoadRunner(str(tk.write_petab(square(), tmp_path).with_name("model.xml")))
+    runner["kf_a"] *= 2
+    assert runner["kr_ba"] == pytest.approx(0.0015)
+
+
+def test_a_measured_formula_is_exported_as_a_measurement(tmp_path):
+    kd = {"kr_a / kf_a": tk.Normal(6e-8, 1e-8)}
+    path = tk.write_petab(square(priors=kd), tmp_path)
+    assert tk.read_petab(path).residuals().residual.iloc[-1] == pytest.approx(1)
+
+
+def test_what_petab_cannot_hold_is_refused(tmp_path):
+    with pytest.raises(tk.ThermokinError, match="ratios of conditions"):
+        tk.write_petab(square(relative_to="a_rich"), tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(tk.ThermokinError, match="not empty"):
+        tk.write_petab(square(), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("observables.tsv", "\tRAB\t", "\tRAX\t", "'RAX' is not in the model"),
+        ("problem.yaml", "parameters.tsv", "gone.tsv", "gone.tsv"),
+        ("problem.yaml", "parameters.tsv", "file://parameters.tsv", "not URLs"),
+        ("measurements.tsv", "c_a_rich", "c_typo", "c_typo"),
+        ("parameters.tsv", "lowerBound", "lower", "lowerBound"),
+    ],
+)
+def test_faults_are_named(tmp_path, file, old, new, message):
+    path = tk.write_petab(square(), tmp_path)
+    (tmp_path / file).write_text((tmp_path / file).read_text().replace(old, new))
+    with pytest.raises(tk.ThermokinError, match=message):
+        tk.read_petab(path)
+
+
+def test_a_flat_prior_on_the_natural_scale(shared):
+    problem = tk.read_petab(shared / "data/petab-suite/v2.0.0/0024/_0024.yaml")
+    draws = tk.fit(problem, seed=0).draws
+    for name, prior in problem.priors.items():
+        if name != "p1":  # the only one that the data speak of
+            below = np.mean(draws[name] < prior.quantile(0.3))
+            assert below == pytest.approx(0.3, abs=0.05), name

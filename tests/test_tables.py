@@ -1,0 +1,109 @@
+"""Tables as people save them."""
+
+import contextlib
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import thermokin as tk
+
+CLEAN = [["default", 0.5, "A", 1.25], ["default", 0.5, "B", 1500], ["default", 2, "A", 0.75]]
+
+
+def read(tmp_path, text, reader=tk.read_data):
+    (tmp_path / "data.csv").write_text(text, encoding="utf-8", newline="")
+    return reader(tmp_path / "data.csv")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time,A,B\n0.5,1.25,1500\n2,0.75,\n",
+        "\ufeffTime (min);A;B\r\n0,5;1,25;1.500\r\n2;0,75;NA\r\n",
+        "time_min\tA\tB\n0.5\t1.25\t1,500\n2\t.75\tn/a\n",
+        "Kinetics, run 3\n\nT,A,B,,\n\n0.5, 1.25 ,1.5E+03,,\n,,,,\n2,0.75\n",
+        "  time   A     B\n  0.5    1.25  1500\n  2      0.75  -\n",
+        '"","time","A","B"\n"1",0.5,1.25,1500\n"2",2,0.75,NA\n',
+        "Species,Time,Value,Replicate\nA,0.5,1.25,1\nB,0.5,1 500,1\nA,2,0.75,1\nB,2,,1\n",
+        "# exported\ntime,A,B\n0.5,1.25,1500\ntime,A,B\n2,0.75,#N/A\n# end\n",
+    ],
+)
+def test_spellings_of_one_table(tmp_path, text):
+    assert read(tmp_path, text).to_numpy().tolist() == CLEAN
+
+
+def test_a_spreadsheet(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on the experiment"])
+    sheet = book.create_sheet("kinetics")
+    for row in [
+        ["Binding"],
+        [],
+        [None, "Time (s)", "A", "B"],
+        [None, 0.5, 1.25, "1500"],
+        [None, 2, 0.75],
+    ]:
+        sheet.append(row)
+    book.save(tmp_path / "data.xlsx")
+    data = tk.read_data(tmp_path / "data.xlsx")
+    assert (data.to_numpy().tolist(), list(data.index)) == (CLEAN, [4, 4, 5])
+    book.copy_worksheet(sheet)
+    book.save(tmp_path / "data.xlsx")
+    with pytest.raises(tk.ThermokinError, match="Pick a sheet"):
+        tk.read_data(tmp_path / "data.xlsx")
+    assert len(tk.read_data(tmp_path / "data.xlsx", sheet="kinetics")) == 3
+
+
+def test_limits_deviations_and_conditions_survive_a_second_reading(tmp_path):
+    text = "condition,time,observable,value,sd\nwt,1,A,<0.01,0.1\n,inf,A,2,\nko,1,A,> 5,0.3\n"
+    data = read(tmp_path, text)
+    assert data.condition.tolist() == ["wt", "wt", "ko"]
+    assert (data.censored.tolist(), data.time.tolist()) == ([-1, 0, 1], [1, np.inf, 1])
+    pd.testing.assert_frame_equal(tk.read_data(data), data)
+
+
+def test_repeated_columns_are_replicates(tmp_path):
+    assert read(tmp_path, "time,A,A\n1,2,3\n").observable.tolist() == ["A", "A"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("time,A\n1,2\n2,O.5\n", "row 3: A is 'O.5', which is not a number"),
+        ("time;A\n1;1,500\n", "row 2: A is '1,500', which could be 1.500 or 1500"),
+        ("time,A\n1,0,5\n", "row 2: '5' stands in a column with no name"),
+        ("time,A\n,1\n", "row 2: the time is missing"),
+        ("time,A\n-1,1\n", "row 2: the time -1 is before the start"),
+        ("time,A\n0:30,1\n", "row 2: time is '0:30'"),
+        ("minutes,A\n1,1\n", "no header row with a time column"),
+        ("time,A\n", "holds no measurements"),
+        (
+            "time,species,value,dose\n1,A,1,5\n",
+            "row 1: a long table has no use for the column 'dose'",
+        ),
+    ],
+)
+def test_a_fault_names_its_cell(tmp_path, text, message):
+    with pytest.raises(tk.ThermokinError, match=f"data.csv.*{message}"):
+        read(tmp_path, text)
+
+
+def test_conditions(tmp_path):
+    text = "Doses\nCondition;A;k\ncontrol;;\n10;0,5;2\n"
+    assert read(tmp_path, text, tk.read_conditions) == {"control": {}, "10": {"A": 0.5, "k": 2}}
+    with pytest.raises(tk.ThermokinError, match="row 2: 'k' is not a parameter"):
+        tk.read_conditions(tmp_path / "data.csv", tk.parse_reactions("A -> B ; 1"))
+
+
+PIECES = [*',;\t\n" <.-e019', "time", "value", "species", "sd", "condition", "inf", "A", "\0"]
+
+
+@settings(max_examples=600)
+@given(st.lists(st.sampled_from(PIECES), max_size=20), st.sampled_from(["", "time,A\n", "t;A\n1;"]))
+def test_any_text_is_read_or_refused(tmp_path_factory, pieces, head):
+    with contextlib.suppress(tk.ThermokinError):
+        assert np.isfinite(read(tmp_path_factory.getbasetemp(), head + "".join(pieces)).value).all()
