@@ -118,7 +118,8 @@ def measurements(
                 kind = (
                     "a species or observable" if column == "observable" else "one of the conditions"
                 )
-                with located(place):
+                header = data.attrs.get("header") if column == "observable" else None
+                with located(place if header is None else f"{source}, row {header}"):
                     names[column, name] = (
                         name if choices is None else _matching(name, choices, kind)
                     )

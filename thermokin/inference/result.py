@@ -140,9 +140,8 @@ class Fit:
         after = space.spread_out(self.thinned(4000)).var(axis=0)
         roles = []
         for i, name in enumerate(problem.estimated):
-            # A default prior is so wide that data which merely halve it have not pinned anything
-            # down.
-            limit = 0.5 if isinstance(problem.priors.get(name), Vague) else 0.85
+            # A default prior is so wide that a quarter of it still spans a hundredfold.
+            limit = 0.25 if isinstance(problem.priors.get(name), Vague) else 0.85
             is_held = np.isfinite(space.spreads[i]) and after[i] > limit**2 * before[i] > 0
             role = "free" if name in problem.free else "dependent"
             roles.append(f"{role}, held by prior" if is_held else role)
@@ -189,8 +188,10 @@ class Fit:
         rows = self.problem.rows
         first = {name: rows.index(members[0]) for name, members in by_level(rows).items()}
         at_mode = self.problem.posterior.predictions(self.mode[None])[1][0]
-        ends = np.nanquantile(self._levels(self.thinned(500))[1], _ENDS, axis=0) if first else None
-        found = {n: np.exp([at_mode[i], *ends[:, i]]) for n, i in first.items() if ends is not None}
+        draws = self._levels(self.thinned(500))[1] if first else np.empty((0, 0))
+        found = {
+            n: np.exp([at_mode[i], *np.nanquantile(draws[:, i], _ENDS)]) for n, i in first.items()
+        }
         for name in self.problem.noise_parameters:
             found[name] = np.array([self.values[name], *np.quantile(self.draws[name], _ENDS)])
         return pd.DataFrame(list(found.values()), list(found), ["mode", "lower", "upper"])

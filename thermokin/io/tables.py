@@ -97,6 +97,7 @@ def _measurements(grid: Grid) -> pd.DataFrame:
     data = pd.DataFrame(records, pd.Index(rows, name="row"), columns)
     data = data.drop(columns=[c for c in columns[4:] if not data[c].any()])
     data.attrs = {"source": grid.source, "time": grid.header[roles["time"]]}
+    data.attrs["header"] = None if is_long else grid.header_row  # where observables are named
     return data
 
 
