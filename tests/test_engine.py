@@ -1,6 +1,8 @@
 """The solver, against closed forms and SciPy."""
 
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from unittest.mock import patch
@@ -14,7 +16,7 @@ from networks import random_network, reference
 from scipy.integrate import solve_ivp
 
 import thermokin as tk
-from thermokin.engine import codegen
+from thermokin.engine import codegen, solver, sparse
 from thermokin.engine.jit import jit
 from thermokin.engine.program import OPCODES, Program
 from thermokin.engine.rosenbrock import ATOL, NOW, SIZE, SLOTS, Stepper
@@ -286,3 +288,58 @@ def test_a_system_that_starts_empty_finds_its_scale():
     results, outcome = run(np.zeros((1, 0)), Accuracy())
     assert results[0, 0, 0, 0] == pytest.approx(1e-9 * (np.e - 1) * np.exp(-10), rel=1e-5, abs=0)
     assert outcome[0, 0, 1] < 200
+
+
+def crowded_network(size=36):
+    rng = np.random.default_rng(0)
+    triples = [rng.choice(size, 3, replace=False) for _ in range(2 * size)]
+    lines = [f"X{a} + X{b} <-> X{c} ; {rng.lognormal(0, 2)}, 1" for a, b, c in triples]
+    return tk.parse_reactions("\n".join(lines + [f"X{i} = {1 + i}" for i in np.unique(triples)]))
+
+
+def test_dense_loops_agree_with_written_elimination():
+    net = crowded_network()
+
+    def solve():
+        solver_for.cache_clear()
+        run = Simulator(net, [experiment(net, {})], [np.array([0.1, 10])], [symbol("X1")])
+        calls = sum(block[0, 0] < 0 for block in run.solver.machine.kernels[1])
+        first = run(np.zeros((1, 0)), Accuracy()).results
+        run.solver.machine.compile()
+        np.testing.assert_array_equal(run(np.zeros((1, 0)), Accuracy()).results, first)
+        return calls, first
+
+    with patch.object(sparse, "_SMALLEST_CROWD", 1000):
+        no_calls, written = solve()
+    calls, looped = solve()
+    assert (no_calls, calls) == (0, 9)
+    np.testing.assert_allclose(looped, written, rtol=1e-9)
+
+
+@pytest.mark.parametrize("leaders", [1, 3, 40])
+def test_followers_do_not_depend_on_threads(leaders):
+    net = tk.parse_reactions("A + B <-> C ; k, 1\nk = 2\nA = 1\nB = 2")
+    plans = [experiment(net, {}), experiment(net, {"A": 50})]
+    run = Simulator(net, plans, [np.array([0.1, 1])] * 2, [symbol("C")], ["k"])
+    k = np.geomspace(0.1, 100, leaders)
+    points = np.r_[k, np.outer(k, 1 + 1e-6 * np.arange(7)).ravel()][:, None]
+    alone = run(points, Accuracy(max_steps=1000), followers=7)
+    with patch.object(solver, "_INSTRUCTIONS_WORTH_A_THREAD", 0):
+        shared = run(points, Accuracy(max_steps=1000), followers=7, workers=4)
+    np.testing.assert_array_equal(shared.results, alone.results)
+
+
+def test_a_cache_notices_a_change_in_another_module(tmp_path):
+    package = tmp_path / "trial"
+    package.mkdir()
+    (package / "__init__.py").touch()
+    (package / "middle.py").write_text("from .far import FACTOR\n")
+    (package / "near.py").write_text(
+        "from thermokin.engine.jit import jit\nfrom trial.middle import FACTOR\n"
+        "scaled = jit(lambda x: FACTOR * x)\n"
+    )
+    script = "from trial.near import scaled; print(scaled(1), len(scaled.stats.cache_hits))"
+    for factor, expected in [(2, "2 0"), (2, "2 1"), (3, "3 0")]:
+        (package / "far.py").write_text(f"FACTOR = {factor}\n")
+        output = subprocess.check_output([sys.executable, "-Bc", script], cwd=tmp_path, text=True)
+        assert output.strip() == expected

@@ -21,8 +21,19 @@ from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
 
 from .assembler import assemble
+from .dense import dense_source
 from .jit import jit
-from .program import NOTHING_ROW, ONE_ROW, OPCODES, ZERO_ROW, Block, Kernel, Program
+from thermokin.engine.program import (
+    FACTOR,
+    NOTHING_ROW,
+    ONE_ROW,
+    OPCODES,
+    SOLVE,
+    ZERO_ROW,
+    Block,
+    Kernel,
+    Program,
+)
 
 # %% ../../nbs/api/engine/codegen.ipynb #59080fbf
 Calls = NDArray[np.int64]  # [kernel, call] -> (function, table); a function of 0 ends the kernel
@@ -212,6 +223,23 @@ def _function(name: str, block: Block, needed: set[int]) -> Iterator[str]:
             yield f"store VECTOR %v{i}, ptr %to{out}"
     yield "ret void }"
 
+# %% ../../nbs/api/engine/codegen.ipynb #2b86849b
+@cache
+def _routines(lanes: int) -> tuple[Any, dict[int, int]]:
+    engine = load_code(dense_source(lanes), lanes, 1)
+    names = {FACTOR: "factor", SOLVE: "solve"}
+    return engine, {opcode: engine.get_function_address(name) for opcode, name in names.items()}
+
+
+def _is_call(block: Block) -> bool:
+    return bool(block[0, 0] < 0)
+
+
+def _apart(block: Block) -> list[Block]:
+    calls = np.flatnonzero(block[:, 0] < 0).tolist()
+    parts = np.split(block, [end for i in calls for end in (i, i + 1)]) if calls else [block]
+    return [part for part in parts if len(part)]
+
 # %% ../../nbs/api/engine/codegen.ipynb #5968fd36
 _WHOLE_KERNEL, _PIECE, _LONGEST_COMPILED = 2500, 400, 40_000
 
@@ -220,7 +248,8 @@ class Machine:
     """The kernels of a program, ready to be called through the table `calls`."""
 
     def __init__(self, program: Program, kernels: Sequence[Kernel], lanes: int = LANES) -> None:
-        self.kernels = [[block for block in kernel if len(block)] for kernel in kernels]
+        parts = {id(block): _apart(block) for kernel in kernels for block in kernel}
+        self.kernels = [[part for b in kernel for part in parts[id(b)]] for kernel in kernels]
         self.lanes, self.template, self.visible = lanes, program.template(), program.visible
         self.is_compiled = False
         self._lock = threading.Lock()
@@ -230,12 +259,17 @@ class Machine:
 
     def _link(self, kernels: Sequence[Kernel], compiled: dict[int, int]) -> Calls:
         rest = {id(b): b for kernel in kernels for b in kernel if id(b) not in compiled}
+        entries = {}
+        for key in [key for key, block in rest.items() if _is_call(block)]:
+            block, (engine, routines) = rest.pop(key), _routines(self.lanes)
+            self._code.append(engine)
+            entries[key] = routines[block[0, 0]], block.ctypes.data
         if CAN_ASSEMBLE and rest and self.lanes % 4 == 0:
             with suppress(PermissionError):  # a hardened system may forbid it
                 code, addresses = assemble([*rest.values()], self.lanes, self._interpreter[1])
                 self._code.append(code)
                 compiled = compiled | dict(zip(rest, addresses, strict=True))
-        entries = {key: (address, 0) for key, address in compiled.items()}
+        entries |= {key: (address, 0) for key, address in compiled.items()}
         calls = np.zeros((len(kernels), max(map(len, kernels)) + 1, 2), np.int64)
         for k, kernel in enumerate(kernels):
             for i, block in enumerate(kernel):
@@ -253,18 +287,20 @@ class Machine:
                 return
             cut = {
                 id(block): [block]
-                if len(block) > _LONGEST_COMPILED
+                if len(block) > _LONGEST_COMPILED or _is_call(block)
                 else np.array_split(block, -(-len(block) // _PIECE))
                 for kernel in self.kernels
                 for block in kernel
             }
             kernels = [
                 [np.concatenate(kernel)]
-                if 0 < sum(map(len, kernel)) <= _WHOLE_KERNEL
+                if 0 < sum(map(len, kernel)) <= _WHOLE_KERNEL and not any(map(_is_call, kernel))
                 else [piece for block in kernel for piece in cut[id(block)]]
                 for kernel in self.kernels
             ]
-            pieces = {id(piece): piece for kernel in kernels for piece in kernel}
+            pieces = {
+                id(piece): piece for kernel in kernels for piece in kernel if not _is_call(piece)
+            }
             needed = self.visible.union(*map(_read_first, pieces.values()))
             short = {key: p for key, p in pieces.items() if len(p) <= _LONGEST_COMPILED}
             lines = [line for key, p in short.items() for line in _function(f"f{key}", p, needed)]

@@ -6,8 +6,13 @@
 __all__ = ['F', 'jit', 'jit_in_place', 'jit_inner']
 
 # %% ../../nbs/api/engine/jit.ipynb #019751a1
+import hashlib
+import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,12 +20,37 @@ import numba
 F = TypeVar("F", bound=Callable[..., Any])
 
 # %% ../../nbs/api/engine/jit.ipynb #f1660eac
+@cache
+def _source(file: Path, package: Path) -> tuple[bytes, list[Path]]:
+    text = file.read_bytes()
+    pattern = rf"^from (\.+|{package.name}\.)([\w.]+) import"
+    imported = []
+    for start, name in re.findall(pattern, text.decode(), re.MULTILINE):
+        folder = file.parents[len(start) - 1] if start[0] == "." else package
+        imported.append(folder.joinpath(*name.split(".")).with_suffix(".py"))
+    return text, imported
+
+
+@cache
+def _digest(module: str) -> str:
+    files, digest = [Path(sys.modules[module].__file__ or "")], hashlib.sha256()
+    package = files[0].parents[max(module.count(".") - 1, 0)]
+    for file in files:
+        text, imported = _source(file, package)
+        digest.update(text)
+        files += [other for other in dict.fromkeys(imported) if other not in files]
+    return digest.hexdigest()[:12]
+
+# %% ../../nbs/api/engine/jit.ipynb #61715337
 def _jit(function: F, **options: Any) -> F:
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     # A cache would go stale in a notebook, and cannot be kept where no folder is writable.
     if function.__module__ != "__main__":
-        with suppress(RuntimeError):
+        name = function.__qualname__
+        with suppress(RuntimeError, OSError):
+            function.__qualname__ += f"_{_digest(function.__module__)}"
             dispatcher.enable_caching()
+        function.__qualname__ = name
     return cast(F, dispatcher)
 
 

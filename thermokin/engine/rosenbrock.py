@@ -17,7 +17,7 @@ import numpy as np
 from .codegen import Machine
 from .events import write_jumps
 from .program import NOTHING_ROW, ONE_ROW, ZERO_ROW, Block, Program
-from .sparse import write_factor, write_solve
+from .sparse import dense_work, write_factor, write_solve
 from .system import System, has_thresholds, hoist, switches
 from ..model.algebra import gradient
 from ..model.expressions import ONE, TIME, Expr, apply, fold
@@ -164,7 +164,8 @@ class _Stages:
             diagonal, shift = matrix.get((i, i), NOTHING_ROW), program.constant(1 / _GAMMA)
             matrix[i, i] = program.emit("fma", per_step[self.m[i]], shift, diagonal)
         matrix |= zip(self.law_places, program.compute(self.law_entries, self.inputs), strict=True)
-        pivots = write_factor(program, matrix, self.n)
+        factors = write_factor(program, matrix, self.n)
+        self.dense_work = dense_work(len(factors.crowd))
         drift = {i: program.emit("mul", row, SIZE) for (i, j), row in self.minus_j.items() if j < 0}
         blocks = [program.block()]
 
@@ -175,7 +176,7 @@ class _Stages:
             for i, coefficient in changes:
                 flows[i].append((coefficient, row))
         right = {i: program.add_up(flows[i], self.solution[i], self.solution[i]) for i in self.own}
-        write_solve(program, pivots, right, self.solution)
+        write_solve(program, factors, right, self.solution)
         common = program.block()
 
         for s, weights in enumerate(_C):
@@ -290,4 +291,5 @@ class Stepper:
         self.layout = np.array([n, len(watched), old.start, curve.start, live.start], np.int64)
         self.rows = inputs | dict(zip(system.outputs, outputs, strict=True))
         self.can_overlook = stages.is_timed or has_thresholds(system)
+        self.step_size = sum(map(len, kernels[Kernel.STEP])) + stages.dense_work
         self.machine = Machine(program, kernels, lanes)

@@ -18,7 +18,7 @@ from .codegen import CAN_ASSEMBLE, LANES
 from .driver import CLOCKS, COUNTS, Job, Model, advance
 from .jit import jit
 from .parallel import parallel_map, shares, worker_count
-from .rosenbrock import Kernel, Stepper
+from .rosenbrock import Stepper
 from .runtime import Integers, new_memory
 from .system import System
 from ..errors import ThermokinError
@@ -73,7 +73,7 @@ class Solver:
     def __init__(self, system: System) -> None:
         self.stepper = Stepper(system, LANES)
         self.machine = self.stepper.machine
-        self.step_size = sum(map(len, self.machine.kernels[Kernel.STEP]))
+        self.step_size = self.stepper.step_size
         self._steps_taken, self._steps_per_system = 0, 50.0
 
     def rows(self, outputs: Sequence[Expr]) -> Integers:
@@ -109,20 +109,39 @@ class Solver:
             job = Job(values[part], times, results[part], outcome[part], plan, following, *options)
             self._run(job, report)
 
+        plans = np.empty((sets * width, accuracy.max_steps + 1)) if followers else _NO_PLAN
+
         def lead(part: slice) -> None:
-            if not followers:
-                return run(part.start, part.stop, _NO_PLAN, 0)
-            plan = np.empty(((part.stop - part.start) * width, accuracy.max_steps + 1))
-            run(part.start, part.stop, plan, 0)
-            run(sets + part.start * followers, sets + part.stop * followers, plan, followers)
+            run(part.start, part.stop, plans[part.start * width : part.stop * width], 0)
+
+        def follow(part: slice) -> None:  # whole sets of followers, or a part of one
+            plan = plans[part.start // followers * width :]
+            run(sets + part.start, sets + part.stop, plan, followers)
+
+        def both(part: slice) -> None:
+            lead(part)
+            if followers:
+                follow(slice(part.start * followers, part.stop * followers))
 
         work = len(values) / LANES * self._steps_per_system * self.step_size
         if workers == 1 or work < _INSTRUCTIONS_WORTH_A_THREAD:
-            lead(slice(0, sets))
+            both(slice(0, sets))
+            return Solution(results, outcome)
+        # Short shares even out the load, and leave little to wait for after an interrupt.
+        threads = worker_count(workers)
+        parts = min(
+            threads * (1 + int(work / threads / _INSTRUCTIONS_PER_CALL)), -(-len(values) // LANES)
+        )
+        if followers and sets < parts:
+            parallel_map(lead, shares(sets, threads), workers)
+            pieces = [
+                slice(first + piece.start, first + piece.stop)
+                for first in range(0, sets * followers, followers)
+                for piece in shares(followers, threads * -(-parts // (sets * threads)))
+            ]
+            parallel_map(follow, pieces, workers)
         else:
-            # Short shares even out the load, and leave little to wait for after an interrupt.
-            parts = max(worker_count(workers), int(work / _INSTRUCTIONS_PER_CALL))
-            parallel_map(lead, shares(sets, min(parts, -(-len(values) // LANES))), workers)
+            parallel_map(both, shares(sets, parts), workers)
         return Solution(results, outcome)
 
     def _run(self, job: Job, report: Integers) -> None:
