@@ -1,4 +1,4 @@
-"""ACE, the test function and MOTA, against closed forms, plain NumPy and tables with known groups."""
+"""ACE, the test function and MOTA, against closed forms, plain NumPy and known groups."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,7 +16,7 @@ from thermokin.identify.laws import power_laws
 
 
 def plain_ace(y, xs, half=3):
-    """The procedure as the design states it, with no care for speed."""
+    """Follow the textbook procedure, with no care for speed."""
 
     def smooth(values, by):
         order, result = np.argsort(by, kind="stable"), np.empty(len(by))

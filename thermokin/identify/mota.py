@@ -27,10 +27,11 @@ if TYPE_CHECKING:
     import plotly.graph_objects as go
 
 FEWEST_ROWS, MOST_ROWS, MOST_COLUMNS = 15, 2000, 200
-_ROUNDING = 1e-9
+ALPHA, _ROUNDING = 0.05, 1e-9
 
 # %% auto #0
-__all__ = ['FEWEST_ROWS', 'MOST_ROWS', 'MOST_COLUMNS', 'merged', 'Mota', 'statement', 'as_html', 'mota']
+__all__ = ['FEWEST_ROWS', 'MOST_ROWS', 'MOST_COLUMNS', 'ALPHA', 'merged', 'Mota', 'statement', 'as_html', 'fixed_thresholds',
+           'mota']
 
 # %% ../../nbs/api/identify/mota.ipynb #1039a602
 def merged(sets: Iterable[Collection[str]], order: Sequence[str]) -> list[frozenset[str]]:
@@ -186,7 +187,8 @@ def _skipped(table: pd.DataFrame) -> dict[str, str]:
     return skipped
 
 
-def _thresholds(thresholds: Any) -> Thresholds | None:
+def fixed_thresholds(thresholds: Any) -> Thresholds | None:
+    """Return the thresholds that the argument names, or None for those from permutations."""
     if isinstance(thresholds, str):
         if thresholds not in ("permutation", "paper"):
             raise unknown(thresholds, "a kind of thresholds", ["permutation", "paper"])
@@ -218,7 +220,7 @@ def mota(
     seed: int | None = None,
     *,
     thresholds: str | tuple[float, float, float] = "permutation",
-    alpha: float = 0.05,
+    alpha: float = ALPHA,
     workers: int | None = None,
     executor: Executor | None = None,
 ) -> Mota:
@@ -235,10 +237,12 @@ def mota(
     alpha
         With permutations, the chance that any unrelated column is taken for a related one.
     """
-    frame, limits = _checked(table), _thresholds(thresholds)
+    frame, limits = _checked(table), fixed_thresholds(thresholds)
     require_count("seed", seed, 0)
     if not (isinstance(alpha, Real) and 0 < alpha < 1):
         raise ThermokinError(f"alpha must be between 0 and 1, not {alpha!r}.")
+    if limits and alpha != ALPHA:
+        raise ThermokinError("fixed thresholds take no alpha. Leave one of the two out.")
     skipped = _skipped(frame)
     names = [name for name in frame.columns if name not in skipped]
     if len(names) < 2:

@@ -25,6 +25,7 @@ from thermokin.identify.mota import (
     MOST_ROWS,
     Mota,
     as_html,
+    fixed_thresholds,
     merged,
     mota,
     statement,
@@ -233,6 +234,7 @@ def identifiability(
     """
     require_count("fits", fits or 0, 2 * FEWEST_ROWS)
     require_count("seed", seed, 0)
+    fixed_thresholds(thresholds)  # a mistake should not wait for the fits
     free = getattr(getattr(problem, "problem", problem), "free", ())
     if fits > MOST_ROWS or len(free) > MOST_COLUMNS:
         raise ThermokinError(

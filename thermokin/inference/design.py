@@ -42,10 +42,10 @@ if TYPE_CHECKING:
     import plotly.graph_objects as go
 
 SIGMA = 0.3
-MOST_SAMPLES = 1000
+MOST_SAMPLES, MOST_TRIALS = 1000, 20_000_000
 
 # %% auto #0
-__all__ = ['SIGMA', 'MOST_SAMPLES', 'Design', 'evaluate_design', 'suggest_design']
+__all__ = ['SIGMA', 'MOST_SAMPLES', 'MOST_TRIALS', 'Design', 'evaluate_design', 'suggest_design']
 
 # %% ../../nbs/api/inference/design.ipynb #bdad5d2f
 @dataclass(frozen=True, eq=False, repr=False)
@@ -290,6 +290,13 @@ def suggest_design(
     if n_times > len(grid) and not replicates:
         raise ThermokinError(
             f"cannot choose {n_times} of {len(grid)} times. Offer more, or allow replicates."
+        )
+    if (
+        trials := n_conditions * n_times * len(candidates) * len(grid) * len(known.points)
+    ) > MOST_TRIALS:
+        raise ThermokinError(
+            f"the search would rate {trials:,} samples, and the limit is {MOST_TRIALS:,}. Offer"
+            " fewer conditions, times or draws."
         )
     samples = sample_information(
         known, candidates, [grid] * len(candidates), detection_limit, workers, executor

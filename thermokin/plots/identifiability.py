@@ -125,12 +125,14 @@ def plot_mota(found: Mota, kind: str = "groups", response: str | None = None) ->
     )
 
 # %% ../../nbs/api/plots/identifiability.ipynb #4cede245
-def plot_identifiability(found: Identifiability, kind: str = "fits", **options: Any) -> go.Figure:
+def plot_identifiability(
+    found: Identifiability, kind: str = "fits", response: str | None = None
+) -> go.Figure:
     """Return a figure of the "fits", the related "groups", or their "transforms"."""
     if kind not in ("fits", "groups", "transforms"):
         raise unknown(kind, "a kind of plot", ["fits", "groups", "transforms"])
-    if kind == "transforms" or options:
-        return plot_mota(found.mota, "transforms" if kind == "fits" else kind, **options)
+    if kind == "transforms" or response is not None:
+        return plot_mota(found.mota, kind, response)
     if kind == "groups":
         return _figure(_group_panels(found.fits, found.groups))
     space, verdicts = found.problem.space, found.verdicts
