@@ -101,6 +101,12 @@ def test_cycles_of_a_model_with_little_to_show(text, said):
     assert said in tk.CyclesDashboard(tk.parse_reactions(text)).summary.value
 
 
+def test_fluxes_return_once_the_model_settles():
+    board = tk.CyclesDashboard(tk.parse_reactions("-> A ; 1\nA -> ; k\nk = 0"))
+    assert board.flows is None
+    np.testing.assert_allclose(board.move({"k": 2}).wait().flows["flux"][-1], 1, rtol=1e-5)
+
+
 def test_simulation_is_the_one_that_its_python_makes(triangle):
     board = tk.SimulationDashboard(triangle).move({"kf_a": 5}).set(volume=33.3, until=2).wait()
     again = reproduced(board, net=triangle)

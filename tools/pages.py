@@ -21,7 +21,7 @@ from pathlib import Path
 
 from execnb.shell import CaptureShell, format_exc
 from nbdev.process import NBProcessor
-from showdoc import entries
+from showdoc import caption, entries
 
 ROOT = Path(__file__).resolve().parents[1]
 PRELOADED = ["execnb.shell", "nbdev.process", "thermokin.inference.fitting", "xarray"]
@@ -88,10 +88,10 @@ def outputs(shell: CaptureShell, source: str) -> list[dict]:
 def code_block(cell, results: list[dict], plain: bool) -> str:
     """Return a code cell as Markdown. Exported code is documented, and its source is folded."""
     marks, source = cell.directives_, cell.source.strip()
-    if marks.keys() & {"hide", "default_exp"} or not source:
+    if marks.keys() & {"hide", "default_exp"} or source in ("", "# Your answer"):
         return ""
     if marks.keys() & {"export", "exports", "exporti"}:
-        summary = '<details class="source"><summary>Source</summary>'
+        summary = f'<details class="source"><summary>{caption(source)}</summary>'
         return f"{entries(source)}\n\n{summary}\n\n{fenced(source, 'python')}\n\n</details>"
     parts = [] if marks.get("echo") == "false" else [fenced(source, "python")]
     return "\n\n".join(parts + [shown(output, plain) for output in results])
@@ -110,7 +110,8 @@ def convert(path: Path, run: bool) -> tuple[str, str]:
         else:
             for solution in SOLUTION.findall(cell.source) if shell else ():
                 outputs(shell, solution)
-            rich.append(cell.source)
+            # Browsers leave no space round a function's name in MathML.
+            rich.append(re.sub(r"\\(ln|log|exp) (?=[\w\\])", r"\\,\\\1\\,", cell.source))
             plain.append(cell.source)
     return "\n\n".join(filter(None, rich)) + "\n", "\n\n".join(filter(None, plain)) + "\n"
 
@@ -146,7 +147,7 @@ def reference(titles: dict[Path, tuple[str, str]]) -> str:
         ]
         for path in members:
             page, (title, summary) = path.with_suffix("").as_posix(), titles[path]
-            names = (f"[`tk.{n}`]({page}.qmd#{n.lower()})" for n in public.get(page, ()))
+            names = (f"[`tk.{n}`]({page}.qmd#tk-{n})" for n in public.get(page, ()))
             lines.append(f"| [{title}]({page}.qmd) | {summary} | {', '.join(names)} |")
     return "\n".join(lines) + "\n"
 

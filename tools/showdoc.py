@@ -18,7 +18,13 @@ def _markdown(docstring: str) -> str:
     return head
 
 
+def _is_property(node: ast.FunctionDef) -> bool:
+    return any(ast.unparse(decorator).endswith("property") for decorator in node.decorator_list)
+
+
 def _signature(node: Definition) -> str:
+    if isinstance(node, ast.FunctionDef) and node.returns and _is_property(node):
+        return f"{node.name}: {ast.unparse(node.returns)}"
     stub = copy.copy(node)
     stub.decorator_list, stub.body = [], []
     if isinstance(node, ast.ClassDef):
@@ -35,7 +41,7 @@ def _signature(node: Definition) -> str:
 def _entries(nodes: list[ast.stmt], owner: str = "") -> Iterator[str]:
     for node in nodes:
         if isinstance(node, Definition) and not node.name.startswith("_"):
-            title = f"{'####' if owner else '###'} `{owner}{node.name}`"
+            title = f"{'####' if owner else '###'} `{owner}{node.name}` {{#tk-{owner}{node.name}}}"
             prose = _markdown(ast.get_docstring(node) or "")
             yield f"{title}\n\n```python\n{_signature(node)}\n```\n\n{prose}"
             if isinstance(node, ast.ClassDef):
@@ -45,3 +51,12 @@ def _entries(nodes: list[ast.stmt], owner: str = "") -> Iterator[str]:
 def entries(source: str) -> str:
     """Return Markdown for the public functions, classes and methods that `source` defines."""
     return "\n\n".join(_entries(ast.parse(source).body))
+
+
+def caption(source: str) -> str:
+    """Say in a few words what `source` holds."""
+    nodes = ast.parse(source).body
+    if names := [f"<code>{node.name}</code>" for node in nodes if isinstance(node, Definition)]:
+        return f"Source of {', '.join(names)}"
+    has_imports = any(isinstance(node, ast.Import | ast.ImportFrom) for node in nodes)
+    return "Imports and constants" if has_imports else "Constants"

@@ -85,6 +85,19 @@ def test_modules(lab):
     lab.until(f"'GSH' in board.modules.modules[{target}]")
 
 
+def test_modules_of_800_species(lab):
+    lab.show(
+        "lines = [f'X{i // 3} + X{i // 3 + 1} -> X{i}' for i in range(2, 800)]\n"
+        "board = tk.ModulesDashboard(tk.parse_reactions('\\n'.join(lines)), 'clique')"
+    )
+    count = lab.value("len(board.modules)")
+    click_point(lab, 1, 1, 100)
+    expect(lab.board).to_contain_text(f"{count - 1} modules.")
+    lab.type("how many", 12)
+    expect(lab.board.get_by_text("12 modules.", exact=True)).to_be_visible()
+    assert lab.value("len(frozenset().union(*board.modules.modules))") == 800
+
+
 def test_names_stay_text(lab):
     name = "<b>A</b>"
     lab.show(f"""board = tk.ModulesDashboard(tk.parse_reactions('"{name}" <-> B\\nB <-> C'))""")

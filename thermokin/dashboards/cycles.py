@@ -59,7 +59,7 @@ class CyclesDashboard(ModelDashboard):
     report
         The audit of `network`.
     flows
-        Its `energetics`, with the steady state last; None if it cannot be simulated.
+        Its `energetics`, with the steady state last; None if it has none.
     locked
         The constants that a repair must leave alone.
     """
@@ -73,7 +73,7 @@ class CyclesDashboard(ModelDashboard):
         self.locked: set[str] = set()
         self._locks: dict[str, Any] = {}
         self._repaired, self._changes = "", widgets.HTML()
-        self.charts = {"cycles": Chart()}
+        self.charts, self._has_failed = {"cycles": Chart()}, False
         self._draw(net)
         # The constants of the worst cycle come first.
         rates = [net.definitions.get(r) for cycle in self.report.cycles["reactions"] for r in cycle]
@@ -94,7 +94,7 @@ class CyclesDashboard(ModelDashboard):
                 self._button("Reset", self.reset),
             ),
         ]
-        self._arrange(controls, [self.charts["cycles"], self._changes])
+        self._arrange(controls, [self.status, self.charts["cycles"], self._changes])
 
     @property
     def code(self) -> str:
@@ -133,55 +133,59 @@ class CyclesDashboard(ModelDashboard):
         return [box]
 
     def _draw(self, net: Network) -> None:
+        self._cancel()
         self.report, self._repaired, self._changes.value = audit(net, self._driven), "", ""
+        # A model that never settles takes long to prove it, so after a failure we do not wait.
+        if self._has_failed:
+            self._plot("")
+            self._start("Looking for a steady state…", lambda _: self._follow(net), self._plot)
+        else:
+            self._plot(self._follow(net))
+
+    def _follow(self, net: Network) -> Any:
+        try:
+            self._until = self._until or horizon(net)
+            times = [*np.geomspace(self._until / 1e3, self._until * 10, 60), np.inf]
+            return energetics(net, times, driven=self._driven)
+        except ThermokinError as error:
+            return f"Fluxes cannot be shown: {error}"
+
+    def _plot(self, flows: Any) -> None:
         cycles = self.report.cycles
         cycles = cycles.iloc[np.argsort([" ".join(sorted(r)) for r in cycles["reactions"]])]
         shades = [colour(2 if balanced else 1) for balanced in cycles["balanced"]]
         energies = cycles["kj_per_mol"].to_numpy(float)
         panels = [_bars(list(cycles["cycle"]), energies, shades, "affinity (kJ/mol)", "cycle", 1)]
-        try:
-            self._until = self._until or horizon(net)
-            times = [*np.geomspace(self._until / 1e3, self._until * 10, 60), np.inf]
-            self.flows: Any = energetics(net, times, driven=self._driven)
-        except ThermokinError as error:
-            self.flows, note = None, f"Fluxes cannot be shown: {error}"
-        else:
-            rest = self.flows.isel(time=-1)
-            least = max(
-                1e-3 * float(np.nanmedian(rest["forward"])),
-                1e-6 * float(abs(self.flows["flux"]).max()),
-                1e-300,
-            )
-            flux, steps = rest["flux"].to_numpy(), rest["step"].to_numpy().tolist()
+        self._has_failed = isinstance(flows, str)
+        self.flows, note = (None, flows) if self._has_failed else (flows, "")
+        if not self._has_failed:
+            flux, steps = flows["flux"].to_numpy(), flows["step"].to_numpy().tolist()
+            least = 1e-6 * abs(np.nan_to_num(flows["forward"])).max(initial=1e-290)
             panels.append(
                 _bars(
                     steps,
-                    flux,
+                    flux[-1],
                     [colour(0)] * len(steps),
                     "net flux at steady state",
                     "reaction",
                     least,
                 )
             )
-            entropy = self.flows["entropy_production"].to_numpy()
-            floor = 1e-9 * entropy[np.isfinite(entropy)].max(initial=1e-290)
-            curve: dict[str, Any] = {
-                "x": np.array(times[:-1]),
-                "y": np.maximum(entropy[:-1], floor),
+            entropy = flows["entropy_production"].to_numpy()
+            floor = 1e-9 * entropy[np.isfinite(entropy)].max(initial=1e-9 * least)
+            shown = np.maximum(entropy[:-1], floor)
+            curve = {
+                "x": flows["time"].to_numpy()[:-1],
+                "y": shown,
                 "mode": "lines",
+                "line": {"color": colour(0)},
             }
             y = {
                 "title": "entropy production (R per time)",
                 "type": "log",
-                "dtick": 1 + int(np.ptp(np.log10(curve["y"].clip(max=1e300))) / 6),
+                "dtick": 1 + int(shown.min() < 1e3 * floor),
             }
-            panels.append(
-                Panel(
-                    [curve | {"line": {"color": colour(0)}}],
-                    {"title": "time", "type": "log", "dtick": 1},
-                    y,
-                )
-            )
+            panels.append(Panel([curve], {"title": "time", "type": "log", "dtick": 1}, y))
             last = entropy[-1] if entropy[-1] > floor else 0
             note = f"At the steady state the entropy production is {last:.4g}."
         self.charts["cycles"].show(*grid(panels, min(len(panels), 2), 260))

@@ -14,6 +14,7 @@ import numpy as np
 from .base import Chooser, heading, labelled, log_slider, row, words
 from .chart import Chart
 from .constants import ModelDashboard
+from ..errors import located
 from ..model.network import Network
 from ..plots.fits import Panel, grid
 from ..plots.style import colour, text
@@ -22,7 +23,7 @@ from ..simulation.stochastic import gillespie, positive
 from ..simulation.timescale import horizon
 from ..thermo.constraints import rate_constants
 
-_POINTS, _MOST_EVENTS = 201, 20_000_000
+_POINTS = 201
 
 # %% auto #0
 __all__ = ['SimulationDashboard']
@@ -47,8 +48,8 @@ def _first_volume(net: Network) -> float:
 class SimulationDashboard(ModelDashboard):
     """Simulate `net` up to the time `until`, in a `volume` as for `gillespie`.
 
-    Both have defaults that suit the model. The controls are `until`, `volume`, `runs`, `species`
-    and `sliders`.
+    Both have defaults that suit the model. A run is given up after `max_events` reactions. The
+    controls are `until`, `volume`, `runs`, `species` and `sliders`.
 
     Attributes
     ----------
@@ -59,11 +60,17 @@ class SimulationDashboard(ModelDashboard):
     """
 
     def __init__(
-        self, net: Network, until: float | None = None, volume: float | None = None, seed: int = 0
+        self,
+        net: Network,
+        until: float | None = None,
+        volume: float | None = None,
+        seed: int = 0,
+        max_events: float = 2e6,
     ) -> None:
         super().__init__(net)
         until = horizon(net) if until is None else positive("until", until)
         volume = _first_volume(net) if volume is None else positive("volume", volume)
+        self._max_events = positive("max_events", max_events)
         self._seed, self.charts = seed, {"curves": Chart()}
         runs = labelled(widgets.IntSlider, "runs", value=4, min=0, max=32)
         moving = [name for name in net.species if name in net.varying] or net.species
@@ -117,19 +124,15 @@ class SimulationDashboard(ModelDashboard):
                 f"\nruns = tk.gillespie(whole, times, {count}, {seed!r}, {list(names)!r},"
                 f" {volume!r})"
             )
-            self._start(
-                "Simulating the runs…",
-                lambda _: gillespie(
-                    net.with_values(rounded),
-                    times,
-                    count,
-                    seed,
-                    names,
-                    volume,
-                    max_events=_MOST_EVENTS,
-                ),
-                lambda runs: self._plot(names, runs, volume),
-            )
+
+            def run(_: object) -> Any:
+                with located("The stochastic runs are not shown"):
+                    whole = net.with_values(rounded)
+                    return gillespie(
+                        whole, times, count, seed, names, volume, max_events=self._max_events
+                    )
+
+            self._start("Simulating the runs…", run, lambda runs: self._plot(names, runs, volume))
 
     def _plot(self, names: Any, runs: Any, volume: float) -> None:
         self.runs, panels = runs, list[Panel]()
