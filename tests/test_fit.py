@@ -338,19 +338,21 @@ def test_bad_problems_are_named(options, message):
         tk.Problem(**{"net": SQUARE, "data": DATA, "conditions": CONDITIONS} | options)
 
 
-def test_the_measured_epo_receptor_data(shared):
+def test_the_measured_epo_receptor_data(shared, tmp_path):
     (path,) = (shared / "data/measured/becker-epor").glob("measurementData*")
     table = pd.read_csv(path, sep="\t")[["time", "observableId", "measurement"]]
     net = tk.read_model(shared / "data/biomodels/BIOMD0000000271.xml")
-    medium, surface, inside = table.observableId.unique()
+    table.to_csv(tmp_path / "epo.tsv", sep="\t", index=False)
     observables = {
-        medium: "scale * (Epo + dEpoe) + offset",
-        surface: "scale * Epo_EpoR + offset",
-        inside: "scale * (Epo_EpoRi + dEpoi) + offset",
+        "Epo_ext_cpm": "scale * (Epo + dEpoe) + offset",
+        "Epo_mem_cpm": "scale * Epo_EpoR + offset",
+        "Epo_int_cpm": "scale * (Epo_EpoRi + dEpoi) + offset",
     }
     estimate = ["kt", "kon", "ke", "kex", "kdi", "kde", "Epo"]
     noise = tk.Noise("normal", each=True)
-    fit = tk.fit(tk.Problem(net, table, None, observables, estimate, noise=noise), seed=0)
+    fit = tk.fit(
+        tk.Problem(net, tmp_path / "epo.tsv", None, observables, estimate, noise=noise), seed=0
+    )
     residuals = fit.residuals()
     assert fit.converged
     assert np.corrcoef(residuals.value, residuals.prediction)[0, 1] > 0.995

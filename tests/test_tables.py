@@ -29,6 +29,7 @@ def read(tmp_path, text, reader=tk.read_data):
         "  time   A     B\n  0.5    1.25  1500\n  2      0.75  -\n",
         '"","time","A","B"\n"1",0.5,1.25,1500\n"2",2,0.75,NA\n',
         "Species,Time,Value,Replicate\nA,0.5,1.25,1\nB,0.5,1 500,1\nA,2,0.75,1\nB,2,,1\n",
+        "time,A,B,Remarks\n0.5,1.25,1500,checked\n2,0.75,,spilt\n",
         "# exported\ntime,A,B\n0.5,1.25,1500\ntime,A,B\n2,0.75,#N/A\n# end\n",
     ],
 )

@@ -7,6 +7,7 @@ __all__ = ['COMMANDS', 'main']
 
 # %% ../../nbs/api/cli/main.ipynb #18b7d834
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -48,6 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             command = import_module(f"thermokin.cli.{name}")
             command.arguments(subparser)
             subparser.set_defaults(run=command.run)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no error
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _say  # type: ignore[assignment]

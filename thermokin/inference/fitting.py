@@ -22,7 +22,7 @@ from ..errors import ThermokinError, unknown
 from .laplace import Peak, draws_near, peaks
 from .mem import MEM, run_mem
 from .optimize import SAME_HEIGHT, Climbs, climb, search
-from .posterior import Posterior
+from .posterior import MANY_PARAMETERS, Posterior
 from .problem import Problem
 from .result import Fit
 from .rounds import Checkpoint
@@ -68,8 +68,8 @@ def _refined(posterior: Posterior, climbs: Climbs) -> tuple[Posterior, Climbs, l
 
 
 def _polished(posterior: Posterior, candidates: Floats) -> Floats:
-    fine = _at(posterior, min(posterior.accuracy.rtol, 1e-6))
-    climbs = climb(fine, candidates, tolerance=1e-7)
+    rtol, tolerance = (1e-6, 1e-7) if candidates.shape[1] < MANY_PARAMETERS else (1e-4, 1e-4)
+    climbs = climb(_at(posterior, min(posterior.accuracy.rtol, rtol)), candidates, tolerance)
     return np.asarray(climbs.theta[climbs.value.argmax()])
 
 # %% ../../nbs/api/inference/fitting.ipynb #1a49448b

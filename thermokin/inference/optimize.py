@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from .posterior import Local, Posterior
+from .posterior import MANY_PARAMETERS, Local, Posterior
 from .priors import Vague
 from .rounds import Arrays, Checkpoint, run_round
 from .space import Space
@@ -188,6 +188,8 @@ def search(
     climbs: Climbs | None = None
     space, done, starts = posterior.space, 0, feasible(posterior.space, given)
 
+    tolerance = 1e-3 if given.shape[1] < MANY_PARAMETERS else 1e-2
+
     def joined(new: Climbs) -> Climbs:
         return (climbs + new if climbs else new).ranked()
 
@@ -199,7 +201,7 @@ def search(
         new = climb(
             posterior,
             starts,
-            1e-3,
+            tolerance,
             best,
             True,
             executor,

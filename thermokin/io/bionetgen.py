@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from ..errors import ThermokinError, located
 from ..model.expressions import Expr, apply, number, product, substitute, symbol, total
 from ..model.formulas import parse_formula
-from ..model.network import Network, Reaction, Side, Source, Species
+from ..model.network import Network, Reaction, Side, Source, Species, require_room
 
 _CONSTANTS = {symbol("_pi"): number(math.pi), symbol("_e"): number(math.e)}
 # These say how the network was made, or repeat what the other blocks say.
@@ -134,6 +134,8 @@ def _read_line(reader: _Reader, block: str, words: list[str]) -> str:
 
 def parse_bionetgen(text: str, path: str = "") -> Network:
     """Return the network of a BioNetGen `.net` file. `path` names it in messages."""
+    listed = text.partition("begin reactions")[2].partition("end reactions")[0]
+    require_room(len(re.findall(r"^[ \t]*\d", listed, re.MULTILINE)), path)
     reader, block, reactions = _Reader(), "", []
     try:
         for reader.line, line in enumerate(text.splitlines(), 1):

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from ..errors import ThermokinError, located, nearest
 from ..model.expressions import MISSING, TIME, ZERO, Expr, names_in, number, symbol, walk
 from ..model.formulas import NAME, parse_formula, quoted
-from ..model.network import Network, Reaction, Side, Source, Species
+from ..model.network import Network, Reaction, Side, Source, Species, require_room
 
 MAX_STOICHIOMETRY = 1e6
 _ARROW = re.compile(r"<-{1,2}>|<=>|⇌|↔|-{1,2}>|→")
@@ -174,6 +174,7 @@ def _check(reader: _Reader, net: Network) -> None:
 # %% ../../nbs/api/io/reactions.ipynb #50df73d1
 def parse_reactions(text: str, path: str = "") -> Network:
     """Return the network that a reaction list describes. `path` names it in messages."""
+    require_room(len(re.findall(r"^[^#\n]*->", text, re.MULTILINE)), path)
     reader = _Reader()
     for reader.line, line in enumerate(text.removeprefix("\ufeff").splitlines(), 1):
         line = re.sub("[“”]", '"', line)

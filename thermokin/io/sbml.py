@@ -26,7 +26,7 @@ from thermokin.model.expressions import (
     symbol,
 )
 from ..model.formulas import parse_formula
-from ..model.network import Event, Network, Reaction, Side, Source, Species
+from ..model.network import Event, Network, Reaction, Side, Source, Species, require_room
 
 # The mathematics of these packages is met, and handled or refused, where it is used.
 _PACKAGES = ("comp", "distrib")
@@ -289,6 +289,7 @@ def _network(document: Any, root: Element, source: Source) -> Network:
 # %% ../../nbs/api/io/sbml.ipynb #2f0d09aa
 def parse_sbml(text: str, path: str = "") -> Network:
     """Return the network of an SBML document. `path` locates it and its submodels."""
+    require_room(text.count("<reaction "), path)
     try:
         document, root, text = flat_document(text, path)
         net = _network(document, root, Source("sbml", text, path))

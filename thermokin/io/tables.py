@@ -29,6 +29,7 @@ _ROLES = {
     "value": r"(value|measurement|concentration)(\s*[(\[].*)?",
     "replicate": r"rep(licate)?s?",
     "sd": r"sd|std|stdev|sigma|standard deviation",
+    "notes": r"(note|comment|remark)s?",
 }
 DEFAULT_CONDITION = "default"
 
@@ -158,16 +159,18 @@ def read_conditions(
     for name in filter(None, grid.header):
         if grid.header.count(name) > 1:
             raise ThermokinError(f"{grid.place(grid.header_row)}: two columns are called {name}.")
+    skipped = re.compile(_ROLES["notes"] + "|", re.IGNORECASE)
+    symbols = {i: s for i, s in enumerate(grid.header) if i != key and not skipped.fullmatch(s)}
     if net:
         with located(grid.place(grid.header_row)):
-            net.require_settable([name for i, name in enumerate(grid.header) if name and i != key])
+            net.require_settable(symbols.values())
     conditions: dict[str, dict[str, float]] = {}
     for row, cells in grid.rows:
         with located(grid.place(row)):
             name = grid.label(cells[key])
             if not name or name in conditions:
                 raise ThermokinError(f"each condition needs a name of its own, not {name!r}.")
-            values = {s: grid.number(cells, i) for i, s in enumerate(grid.header) if s and i != key}
+            values = {s: grid.number(cells, i) for i, s in symbols.items()}
             conditions[name] = {s: value for s, value in values.items() if not math.isnan(value)}
     if not conditions:
         raise ThermokinError(f"{grid.place()} holds no conditions.")

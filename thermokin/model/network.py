@@ -33,7 +33,8 @@ from .formulas import quoted
 Side = tuple[tuple[str, Expr], ...]
 
 # %% auto #0
-__all__ = ['Side', 'Species', 'Reaction', 'Event', 'Source', 'in_order', 'expanded', 'Network', 'finite']
+__all__ = ['Side', 'MAX_REACTIONS', 'Species', 'Reaction', 'Event', 'Source', 'require_room', 'in_order', 'expanded', 'Network',
+           'finite']
 
 # %% ../../nbs/api/model/network.ipynb #9e1af7e6
 @dataclass(frozen=True)
@@ -135,6 +136,18 @@ class Source:
         line = self.places.get(name)
         return ", ".join(filter(None, [self.path, f"line {line}" if isinstance(line, int) else ""]))
 
+# %% ../../nbs/api/model/network.ipynb #02e36de5
+MAX_REACTIONS = 200_000
+
+
+def require_room(reactions: int, path: str = "") -> None:
+    """Raise an error if a network cannot have this many `reactions`."""
+    if reactions > MAX_REACTIONS:
+        with located(path):
+            raise ThermokinError(
+                f"the limit is {MAX_REACTIONS:,} reactions, not {reactions:,}. Reduce the model."
+            )
+
 # %% ../../nbs/api/model/network.ipynb #8f0af2ca
 def in_order(definitions: Mapping[str, Expr], source: Source | None = None) -> list[str]:
     """List the defined names so that each comes after the ones that its formula uses."""
@@ -205,6 +218,7 @@ class Network:
     source: Source | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
+        require_room(len(self.reactions))
         for name in ("values", "rules", "rate_rules"):
             object.__setattr__(self, name, MappingProxyType(dict(getattr(self, name))))
         for name, count in Counter(self.symbols).items():
