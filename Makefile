@@ -26,7 +26,7 @@ docs: $(VENV)/.dev  ## run every notebook, and build the site and the README; ne
 validate: $(VENV)/.dev  ## the studies, over all their seeds
 	THERMOKIN_STUDY=full $(BIN)/pytest -q -m study -rP --show-capture=stdout
 
-bench: $(VENV)/.bench  ## rewrite benchmarks/results; the peers need gfortran, swig and a C++ compiler
+bench: $(VENV)/.bench  ## rewrite benchmarks/results; the peers need gfortran, OpenBLAS, a C++ compiler and R's acepack
 	for script in $$(grep -l __main__ benchmarks/*.py); do $(BIN)/python $$script || exit; done
 
 $(BIN)/python:

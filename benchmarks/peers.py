@@ -33,7 +33,7 @@ def roadrunner(net, conditions, times):
 
     runner, x0 = roadrunner.RoadRunner(to_sbml(net)), starts(net, conditions)
     model = runner.model
-    assert model.getFloatingSpeciesIds() == list(net.species)
+    assert model.getNumFloatingSpecies() == len(net.species)  # in order, under valid ids
     where = np.array([model.getGlobalParameterIds().index(n) for n in net.parameters], np.int32)
     legs = list(enumerate(zip([0, *times[:-1]], np.diff(times, prepend=0).tolist(), strict=True)))
 

@@ -357,3 +357,14 @@ def test_the_measured_epo_receptor_data(shared, tmp_path):
     assert fit.converged
     assert np.corrcoef(residuals.value, residuals.prediction)[0, 1] > 0.995
     assert fit.values["ke"] == pytest.approx(net.parameters["ke"], rel=0.3)
+
+
+@pytest.mark.parametrize("kind", ["normal", "lognormal"])
+def test_the_gradient_through_ratios_and_formulas_for_the_noise(kind):
+    net, conditions = tk.parse_reactions("A -> B ; k\nA = 1\nk = 1"), {"a": {}, "b": {"B": 1}}
+    data = pd.DataFrame({"condition": "b", "time": [0.5, 1, 2], "B": [3.4, 2.7, 2.1]})
+    noise = tk.Noise(kind, "0.1 + level * B")
+    problem = tk.Problem(net, data, conditions, noise=noise, relative_to="a", rtol=1e-11)
+    point, steps = np.array([0.3, -1.0]), 1e-4 * np.eye(2)
+    exact = (problem.log_posterior(point + steps) - problem.log_posterior(point - steps)) / 2e-4
+    np.testing.assert_allclose(problem.log_posterior_and_gradient(point)[1], exact, rtol=1e-5)

@@ -350,5 +350,13 @@ def test_bad_antimony(text, message):
 
 def test_antimony_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "antimony", None)
-    with pytest.raises(tk.ThermokinError, match=r"thermokin\[antimony\]"):
+    with pytest.raises(tk.ThermokinError, match=r"pip install antimony"):
         parse_antimony("x = 1")
+
+
+def test_constraint_elements_are_named():
+    constraints = (
+        f"<listOfConstraints><constraint>{math_of('x < 1')}</constraint></listOfConstraints>"
+    )
+    with pytest.warns(UserWarning, match="constraint elements"):
+        parse_sbml(with_rule(math_of("x")).replace("</model>", f"{constraints}</model>"))

@@ -1009,6 +1009,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                    'thermokin/inference/noise.py'),
                                            'thermokin.inference.noise._term': ( 'api/inference/noise.html#_term',
                                                                                 'thermokin/inference/noise.py'),
+                                           'thermokin.inference.noise.changes': ( 'api/inference/noise.html#changes',
+                                                                                  'thermokin/inference/noise.py'),
                                            'thermokin.inference.noise.log_likelihoods': ( 'api/inference/noise.html#log_likelihoods',
                                                                                           'thermokin/inference/noise.py'),
                                            'thermokin.inference.noise.pointwise': ( 'api/inference/noise.html#pointwise',

@@ -157,7 +157,8 @@ class CyclesDashboard(ModelDashboard):
         energies = cycles["kj_per_mol"].to_numpy(float)
         panels = [_bars(list(cycles["cycle"]), energies, shades, "affinity (kJ/mol)", "cycle", 1)]
         self._has_failed = isinstance(flows, str)
-        self.flows, note = (None, flows) if self._has_failed else (flows, "")
+        self.flows: Any = None if self._has_failed else flows
+        note = flows if self._has_failed else ""
         if not self._has_failed:
             flux, steps = flows["flux"].to_numpy(), flows["step"].to_numpy().tolist()
             least = 1e-6 * abs(np.nan_to_num(flows["forward"])).max(initial=1e-290)

@@ -132,9 +132,8 @@ class IdentifiabilityDashboard(Dashboard):
         found, self.fixed = self._history[-1]
         self.result, self.buttons["Undo"].disabled = found, len(self._history) == 1
         self.controls["parameter"].value = [*found.suggestions, *found.problem.free][0]
-        self.controls["axes"].value = found.members(
-            max([frozenset[str](), *found.groups], key=len)
-        )[-3:]
+        largest = max(found.groups, key=len, default=frozenset[str]())
+        self.controls["axes"].value = found.members(largest)[-3:]
         self.controls["view"].value = "groups" if found.groups else "fits"
         self._offer()
         self._draw()

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ..engine.jit import jit
 from ..engine.solver import Accuracy
-from .noise import Likelihood, log_likelihoods, pointwise, predictions
+from .noise import Likelihood, changes, log_likelihoods, pointwise, predictions
 from .space import Space
 from ..model.expressions import Floats
 from ..simulation.simulator import Simulator
@@ -110,19 +110,20 @@ class Posterior:
         """Return the log posterior of each point, -inf for a failure, and its gradient."""
         n, d = theta.shape
         if n > 4 and n > (size := self._batch(d + 1)):
-            values, slopes = zip(
-                *(self.gradient(theta[i : i + size]) for i in range(0, n, size)), strict=True
-            )
-            return np.concatenate(values), np.concatenate(slopes)
+            parts = [self.gradient(theta[i : i + size]) for i in range(0, n, size)]
+            return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
         points, nudges = self._with_followers(theta)
-        unfolded = self.space.unfold(points)
-        values = unfolded[:, -2] + log_likelihoods(self.data, self.outputs(unfolded[:, :-2], d))
-        if (
-            not values.min() > -np.inf
-        ):  # a follower is past a bound, where only its prediction counts
+        backwards = 2 * theta.repeat(d, axis=0) - points[n:]
+        unfolded = self.space.unfold(np.concatenate([points, backwards]))
+        prior = unfolded[:, -2]
+        if prior.min() == -np.inf:  # at a bound, the prior has a slope on one side only
             local = self.local(theta)
-            return np.fmax(values[:n], -np.inf), local.gradient + local.du @ self.space.tilt
-        return values[:n], (values[n:].reshape(n, d) - values[:n, None]) / nudges
+            values = prior[:n] + log_likelihoods(self.data, self.outputs(unfolded[:n, :-2]))
+            return np.fmax(values, -np.inf), local.gradient + local.du @ self.space.tilt
+        outputs = self.outputs(unfolded[: len(points), :-2], d)
+        ahead, behind = prior[n:].reshape(2, n, d)
+        values = np.fmax(prior[:n] + log_likelihoods(self.data, outputs[:n]), -np.inf)
+        return values, (changes(self.data, outputs, n) + (ahead - behind) / 2) / nudges
 
     def local(self, theta: Floats, use_data: bool = True) -> Local:
         """Return the value, gradient and curvature at each point, or those of the prior alone."""

@@ -44,9 +44,7 @@ def parse_antimony(text: str, path: str = "") -> Network:
         try:
             import antimony
         except ImportError:
-            raise ThermokinError(
-                'reading Antimony needs: pip install "thermokin[antimony]"'
-            ) from None
+            raise ThermokinError("reading Antimony needs: pip install antimony") from None
         _check_size(text)
         antimony.addDirectory(str(Path(path).resolve().parent if path else Path.cwd()))
         try:

@@ -6,6 +6,7 @@
 __all__ = ['unused_name', 'parse_sbml']
 
 # %% ../../nbs/api/io/sbml.ipynb #26e835a7
+import warnings
 from collections.abc import Container, Iterator
 from dataclasses import replace
 from typing import Any
@@ -253,6 +254,8 @@ def _network(document: Any, root: Element, source: Source) -> Network:
             uri = root.attributes.get(f"xmlns:{package}", "")
             if not any(f"/{known}/" in uri for known in _PACKAGES):
                 reader.refuse(f"the SBML package {package}")
+    if any(map(_has_math, _each(model.getListOfConstraints()))):
+        warnings.warn("this model's SBML constraint elements are not checked.", stacklevel=4)
     compartments = tuple(map(reader.compartment, _each(model.getListOfCompartments())))
     species = tuple(map(reader.species, _each(model.getListOfSpecies())))
     for parameter in _each(model.getListOfParameters()):
