@@ -266,7 +266,8 @@ class Machine:
             entries[key] = routines[block[0, 0]], block.ctypes.data
         if CAN_ASSEMBLE and rest and self.lanes % 4 == 0:
             with suppress(PermissionError):  # a hardened system may forbid it
-                code, addresses = assemble([*rest.values()], self.lanes, self._interpreter[1])
+                wide = "+avx512dq" in _FEATURES and self.lanes % 8 == 0
+                code, addresses = assemble([*rest.values()], self.lanes, wide, self._interpreter[1])
                 self._code.append(code)
                 compiled = compiled | dict(zip(rest, addresses, strict=True))
         entries |= {key: (address, 0) for key, address in compiled.items()}
