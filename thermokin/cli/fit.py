@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -30,9 +31,10 @@ def problem_arguments(parser: ArgumentParser) -> None:
     )
     add("--each", action="store_true", default=None, help="a noise level for each observable")
     add("--observable", action="append", metavar="NAME=FORMULA", help="what a column measures")
-    add("--estimate", nargs="+", metavar="NAME", help="default: every rate constant")
-    add("--fix", nargs="+", metavar="NAME", help="keep these at the model's values")
-    add("--driven", nargs="+", default=(), metavar="REACTION", help="these use a hidden fuel")
+    names = partial(add, nargs="+", action="extend")  # an option may be given twice
+    names("--estimate", metavar="NAME", help="default: every rate constant")
+    names("--fix", metavar="NAME", help="keep these at the model's values")
+    names("--driven", default=[], metavar="REACTION", help="these use a hidden fuel")
     add("--balance", action="store_true", help="constrain the cycles of a PEtab problem")
 
 # %% ../../nbs/api/cli/fit.ipynb #a167d46d
@@ -69,8 +71,10 @@ def problem_from(args: Namespace) -> tk.Problem:
     net, observables = tk.read_model(args.model), {}
     for entry in args.observable or ():
         name, equals, formula = entry.partition("=")
-        if not equals:
+        if not (equals and name.strip()):
             raise tk.ThermokinError(f"write --observable NAME=FORMULA, not {entry!r}.")
+        if name.strip() in observables:
+            raise tk.ThermokinError(f"--observable defines {name.strip()} twice. Keep one.")
         observables[name.strip()] = formula
     net.require_settable(args.fix or ())
     fixed = {name: net.start[name] for name in args.fix or ()}

@@ -5,8 +5,9 @@
 # %% ../../nbs/api/cli/identify.ipynb #a3d12336
 from __future__ import annotations
 
+import re
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,7 @@ from ..errors import located
 if TYPE_CHECKING:
     import pandas as pd
 
-_TABLES = (".csv", ".tsv", ".xlsx")
+_TABLES = (".csv", ".tsv", ".xlsx", ".xlsm")
 _OF_A_PROBLEM = (
     "data",
     "conditions",
@@ -45,6 +46,7 @@ def arguments(parser: ArgumentParser) -> None:
     add(
         "--profile",
         nargs="*",
+        action="extend",
         metavar="FORMULA",
         help="add intervals (default: of every parameter)",
     )
@@ -58,24 +60,24 @@ def arguments(parser: ArgumentParser) -> None:
 def _refuse(args: Namespace, names: Iterable[str], source: str) -> None:
     for name in names:
         value = getattr(args, name)
-        if not (value is None or value is False or value == ()):
+        if not (value is None or value is False or value == []):
             raise tk.ThermokinError(
                 f"{args.model} is {source}, which takes no {name}. Leave that out."
             )
+
+
+def _names_parameters(cells: Sequence[object]) -> bool:
+    return sum(not re.fullmatch(r"([-+.,\d][-+.,\deE]*)?", str(cell)) for cell in cells) > 1
 
 
 def _estimates(path: str, sheet: str | None) -> pd.DataFrame:
     import pandas as pd
 
     from thermokin.io.grids import read_grid
+    from thermokin.io.tables import IGNORED
 
-    grid, rows = (
-        read_grid(path, lambda cells: sum(cell != "" for cell in cells) > 1, "parameters", sheet),
-        [],
-    )
-    named = [
-        i for i, name in enumerate(grid.header) if name
-    ]  # a column without a name numbers the rows
+    grid, rows = read_grid(path, _names_parameters, "the names of parameters", sheet), []
+    named = [i for i, name in enumerate(grid.header) if not IGNORED.fullmatch(name)]
     for row, cells in grid.rows:
         with located(grid.place(row)):
             rows.append([grid.number(cells, i) for i in named])
@@ -87,7 +89,7 @@ def run(args: Namespace) -> int:
     from thermokin.io.tables import as_csv
 
     kind, shared = (
-        Path(args.model).suffix.lower(),
+        Path(args.model.lower().removesuffix(".gz")).suffix,
         {"thresholds": args.thresholds, "workers": args.workers},
     )
     if kind in _TABLES:

@@ -55,6 +55,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = _say  # type: ignore[assignment]
             args = parser.parse_args(words)
+            for name, value in vars(args).items():
+                if value == "":  # as from a shell variable that is not set
+                    raise ThermokinError(f"the {name} is empty. Give it, or leave it out.")
             return int(args.run(args))
     except ThermokinError as error:
         _say(error)

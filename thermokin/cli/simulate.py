@@ -22,14 +22,18 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", help="a reaction list, or an SBML, Antimony or .net file")
     when = parser.add_mutually_exclusive_group()
     when.add_argument("--until", type=float, default=10.0, help="the last time (default 10)")
-    when.add_argument("--times", type=float, nargs="+", help="the times; inf is the steady state")
+    when.add_argument(
+        "--times", type=float, nargs="+", action="extend", help="the times; inf is the steady state"
+    )
     parser.add_argument(
         "--points", type=int, default=101, help="times from 0 to --until (default 101)"
     )
     parser.add_argument(
         "--conditions", metavar="FILE", help="a table with a row for each condition"
     )
-    parser.add_argument("--report", nargs="+", metavar="NAME", help="in place of the species")
+    parser.add_argument(
+        "--report", nargs="+", action="extend", metavar="NAME", help="in place of the species"
+    )
     parser.add_argument("--amounts", action="store_true", help="amounts, not concentrations")
     add = parser.add_argument_group("exact stochastic runs, in molecule counts").add_argument
     add("--stochastic", action="store_true", help="in place of the rate equations")

@@ -39,7 +39,9 @@ class Checkpoint:
                 if file.read(len(_MARK)) != _MARK:
                     raise ValueError
                 self.header, self._position = json.loads(file.readline()), file.tell()
-        except (OSError, ValueError):
+            if any(type(self.header[key]) is not type(value) for key, value in header.items()):
+                raise ValueError
+        except (OSError, ValueError, TypeError, KeyError, RecursionError):
             raise ThermokinError(
                 f"{path} exists, and is not a checkpoint. Choose another."
             ) from None

@@ -148,8 +148,12 @@ def load(path: FilePath) -> Fit:
         arrays = {
             n: dataset[n].to_numpy().astype(float) for n in ("mode", "theta", "covariance", "peaks")
         }
-        if problem.free != record["free"]:
+        size = len(problem.free)
+        shapes = [array.shape[i:] for array, i in zip(arrays.values(), (0, 2, 0, 1), strict=True)]
+        if problem.free != record["free"] or shapes != [(size,), (size,), (size, size), (size,)]:
             raise ThermokinError("its draws do not belong to its problem.")
+        if not {"method", "seed"} <= record["settings"].keys():
+            raise ValueError
         rest: dict[str, Any] = {
             name: record[name] for name in ("evaluations", "failures", "settings")
         }
@@ -157,5 +161,5 @@ def load(path: FilePath) -> Fit:
         return Fit(problem, starts=np.array(record["starts"]), **rest)
     except (OSError, ThermokinError) as error:
         raise ThermokinError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError):
         raise ThermokinError(f"{path}: this is not a saved fit, or it is damaged.") from None

@@ -22,7 +22,7 @@ _LIBRARY = threading.Lock()  # it keeps the models that it has loaded in one glo
 
 # %% ../../nbs/api/io/antimony.ipynb #fdd61fa2
 def _check_size(text: str) -> None:
-    code = re.sub(r'(?s:```.*?```|/\*.*?\*/)|"[^"\n]*"|(?:#|//).*', "", text)
+    code = re.sub(r'(?s:```.*?```|/\*.*?(?:\*/|\Z))|"[^"\n]*"|(?:#|//).*', "", text)
     copies, model = {"": 0}, ""
     for statement in re.split(r"[;\n]", re.sub(r"\\\s*\n", "", code)):
         if heading := re.match(r"\s*(?:mod(?:el|ule)\b[\s*]*(\w+)|end\b)", statement):
@@ -45,6 +45,9 @@ def parse_antimony(text: str, path: str = "") -> Network:
             import antimony
         except ImportError:
             raise ThermokinError("reading Antimony needs: pip install antimony") from None
+        if "\0" in text:  # the library would take it for the end
+            raise ThermokinError("the text holds a NUL character. Remove it.")
+        text = text.replace("\xa0", " ")
         _check_size(text)
         antimony.addDirectory(str(Path(path).resolve().parent if path else Path.cwd()))
         try:
@@ -53,6 +56,9 @@ def parse_antimony(text: str, path: str = "") -> Network:
             sbml = antimony.getSBMLString(antimony.getMainModuleName())
             if not sbml:
                 raise ThermokinError(" ".join(antimony.getLastError().split()))
+        except UnicodeDecodeError as error:  # its message quotes one byte of a longer character
+            message = " ".join(error.object.decode(errors="replace").split())
+            raise ThermokinError(f"{message} Names in Antimony are ASCII.") from None
         finally:
             antimony.clearPreviousLoads()
             antimony.clearDirectories()

@@ -49,7 +49,7 @@ class _Reader:
     species: dict[str, Species] = field(default_factory=dict)
     values: dict[str, Expr] = field(default_factory=dict)
     rules: dict[str, Expr] = field(default_factory=dict)
-    steps: list[tuple[int, str, Side, Side, str]] = field(default_factory=list)
+    steps: dict[str, tuple[int, Side, Side, str]] = field(default_factory=dict)
     formulas: dict[str, Expr] = field(default_factory=dict)
 
     def formula(self, text: str) -> Expr:
@@ -78,6 +78,8 @@ class _Reader:
         elif block == "species":
             if index in self.species:
                 raise ThermokinError(f"two species have the number {index}.")
+            if not name.strip("$"):
+                raise ThermokinError(f"species {index} has no name.")
             self.species[index] = Species(name.replace("$", ""), clamped="$" in name)
             self.define(self.values, self.name(index), self.formula(rest))
         elif block == "functions":
@@ -89,10 +91,10 @@ class _Reader:
             ]
             self.define(self.rules, name, total(weighted))
         else:
+            if index in self.steps:
+                raise ThermokinError(f"two reactions have the number {index}.")
             products, *law = rest.split(None, 1) or [""]
-            self.steps.append(
-                (self.line, index, self.side(name), self.side(products), "".join(law))
-            )
+            self.steps[index] = self.line, self.side(name), self.side(products), "".join(law)
 
     def reaction(self, index: str, reactants: Side, products: Side, law: str) -> Reaction:
         name = f"r{index}"
@@ -112,8 +114,8 @@ class _Reader:
 
 # %% ../../nbs/api/io/bionetgen.ipynb #93403fbe
 def _read_line(reader: _Reader, block: str, words: list[str]) -> str:
-    if words[0] == "begin":
-        block = " ".join(words[1:])
+    if words[0].lower() == "begin":
+        block = " ".join(words[1:]).lower()
         if block not in (
             "parameters",
             "species",
@@ -123,12 +125,14 @@ def _read_line(reader: _Reader, block: str, words: list[str]) -> str:
             *_DESCRIPTIVE,
         ):
             raise ThermokinError(f"the block {block!r} is not one of a generated network.")
-    elif words[0] == "end":
+    elif words[0].lower() == "end":
         block = ""
     elif block and block not in _DESCRIPTIVE:
         if len(words) < 2 or not words[0].isdecimal():
             raise ThermokinError(f"an entry of {block} starts with its number and its name.")
         reader.entry(block, words[0], words[1], "".join(words[2:]))
+    elif not block and words[0].isdecimal():
+        raise ThermokinError("this entry is in no block. Put it between begin and end.")
     return block
 
 
@@ -143,7 +147,7 @@ def parse_bionetgen(text: str, path: str = "") -> Network:
                 block = _read_line(reader, block, words)
         if block:
             raise ThermokinError(f"the file ends inside the block {block!r}. Is it cut short?")
-        for position, index, reactants, products, law in reader.steps:
+        for index, (position, reactants, products, law) in reader.steps.items():
             reader.line = position
             reactions.append(reader.reaction(index, reactants, products, law))
     except ThermokinError:

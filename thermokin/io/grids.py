@@ -12,9 +12,10 @@ import os
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -25,14 +26,18 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Rows = Iterable[tuple[Any, list[Any]]]
+Test = Callable[[Sequence[Any]], bool]
 MAX_CELLS = 10_000_000
 _HEADER_WITHIN = 50
+# A spreadsheet's errors, such as #DIV/0!, start with # too.
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")
 
 # %% auto #0
-__all__ = ['Rows', 'MAX_CELLS', 'Grid', 'read_grid']
+__all__ = ['Rows', 'Test', 'MAX_CELLS', 'Grid', 'read_grid']
 
 # %% ../../nbs/api/io/grids.ipynb #8b248b50
 _MISSING = {"", "na", "n/a", "n.a.", "#n/a", "nan", "none", "null", "-", "--", "–", "—"}
+_NUMERIC = re.compile(r"[-+<>≤≥= .,]*\d")
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _SPELLINGS = {
     point: re.compile(
@@ -56,6 +61,7 @@ class Grid:
     header_row: Any
     header: list[str]
     rows: list[tuple[Any, list[Any]]]
+    comments: list[tuple[Any, str]] = field(default_factory=list)
 
     def place(self, row: Any = None) -> str:
         """Name the source and a row of it, for a message."""
@@ -102,34 +108,55 @@ class Grid:
     @staticmethod
     def label(cell: Any) -> str:
         """Return a cell as a name. A spreadsheet's 5.0 is the 5 that was typed."""
-        return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+        text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+        return " ".join(text.splitlines())
 
 # %% ../../nbs/api/io/grids.ipynb #fb3d6635
 def _text_rows(text: str, separator: str) -> Iterator[tuple[int, list[Any]]]:
-    if separator == " ":
-        text = re.sub(r"(?m)^ +| +$", "", text)
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    for cells in reader:
-        yield reader.line_num, cells
+    lines: Iterable[str] = io.StringIO(text)
+    if separator == " ":  # a comment's # must not become a cell, which would name a column
+        lines = (re.sub("^# +", "#\t", line.strip(" \n")) + "\n" for line in lines)
+    # The blank line at the end is a row of its own, unless an open quote swallows it.
+    reader = csv.reader(chain(lines, ["\n"]), delimiter=separator, skipinitialspace=True)
+    begin, cells = 1, next(reader)
+    end = reader.line_num
+    for following in reader:
+        yield end, cells
+        begin, end, cells = end + 1, reader.line_num, following
+    if cells:
+        raise csv.Error(f"a quote in row {begin} is not closed")
+
+
+@contextmanager
+def _unpacking(path: FilePath) -> Iterator[None]:
+    try:
+        yield
+    except ThermokinError:
+        raise
+    except Exception as error:  # openpyxl and zipfile report damage in many ways
+        cause = getattr(error, "strerror", None) or "this is not an xlsx workbook, or it is damaged"
+        raise ThermokinError(f"{path}: {cause}.") from None
 
 
 def _sheets(path: FilePath, sheet: str | None) -> Iterator[tuple[str, Rows]]:
     import openpyxl
 
-    try:
+    def rows(page: Any) -> Rows:
+        with _unpacking(path):
+            page.reset_dimensions()  # some programs record a wrong size
+            yield from enumerate(map(list, page.iter_rows(values_only=True)), 1)
+
+    with _unpacking(path):
         with zipfile.ZipFile(path) as archive:
             if sum(part.file_size for part in archive.infolist()) > MAX_CHARACTERS:
                 raise ThermokinError(f"{path}: the limit is {MAX_CHARACTERS:,} bytes, unpacked.")
         book = openpyxl.load_workbook(path, read_only=True, data_only=True)
-    except (OSError, KeyError, SyntaxError, zipfile.BadZipFile) as error:
-        raise ThermokinError(f"{path}: {getattr(error, 'strerror', None) or error}.") from None
     try:
         if sheet is not None and sheet not in book.sheetnames:
             raise unknown(sheet, f"a sheet of {path}", book.sheetnames)
         for page in book.worksheets if sheet is None else [book[sheet]]:
-            page.reset_dimensions()  # some programs record a wrong size
             name = f"{path}, sheet {page.title}" if len(book.worksheets) > 1 else os.fspath(path)
-            yield name, enumerate(map(list, page.iter_rows(values_only=True)), 1)
+            yield name, rows(page)
     finally:
         book.close()
 
@@ -142,20 +169,73 @@ def _frame_rows(table: pd.DataFrame) -> Rows:
     return [(None, [str(name) for name in table.columns]), *zip(labels, cells, strict=True)]
 
 # %% ../../nbs/api/io/grids.ipynb #51a81758
-def _grid(source: str, rows: Rows, is_header: Callable[[Sequence[Any]], bool]) -> Grid | None:
-    tidy = (
-        (n, ["" if c is None else c.strip() if isinstance(c, str) else c for c in row])
-        for n, row in rows
-    )
-    filled = ((n, row) for n, row in tidy if any(cell != "" for cell in row))
-    found = next(((n, row) for n, row in islice(filled, _HEADER_WITHIN) if is_header(row)), None)
-    if found is None:
-        return None
-    grid = Grid(source, found[0], [Grid.label(cell) for cell in found[1]], [])
-    width = len(grid.header)
-    for n, row in filled:
-        if row == found[1] or str(row[0]).startswith("#"):  # a repeated header, or a comment
+def _filled(rows: Rows) -> Iterator[tuple[Any, list[Any]]]:
+    for n, row in rows:
+        cells = ["" if c is None else c.strip() if isinstance(c, str) else c for c in row]
+        if any(cell != "" for cell in cells):
+            yield n, cells
+
+
+def _width(cells: Sequence[Any]) -> int:
+    return sum(cell != "" for cell in cells)
+
+
+def _header(head: list[tuple[Any, list[Any]]], is_header: Test, source: str) -> int | None:
+    # A title may look like a header. Then the real one follows, before any number does.
+    found = None
+    for i, (n, row) in enumerate(head):
+        if _COMMENT.match(str(row[0])) and row[0] != "#":  # a bare # heads a column of numbers
             continue
+        if found is None:
+            found = i if is_header(row) else None
+        elif any(_NUMERIC.match(_plain(str(cell))) for cell in row):
+            break
+        elif _width(row) > 1 and row != head[found][1] and is_header(row):
+            if _width(row) == _width(head[found][1]):
+                raise ThermokinError(
+                    f"{source}: both row {head[found][0]} and row {n} could be the header. Remove"
+                    " one, or start it with #."
+                )
+            found = i
+    return found
+
+
+def _spelling(text: str, is_header: Test, source: str) -> tuple[str, str]:
+    # NumPy and BioNetGen put a # before the header, so that is the second thing to try.
+    options = [(t, s) for t in (text, text.removeprefix("#")) for s in "\t;,| "]
+    possible = []
+    for option in options:
+        head: list[tuple[Any, list[Any]]] = []
+        with suppress(csv.Error):
+            head.extend(islice(_filled(_text_rows(*option)), _HEADER_WITHIN))
+        if (found := _header(head, is_header, source)) is not None:
+            header, *rest = (len(row) for _, row in head[found:])
+            if header > 1 and max(rest, default=0) > 1:
+                return option
+            possible.append(option)  # a table of one column, or a title that some separator splits
+    return (possible or options)[0]
+
+
+def _grid(
+    source: str, rows: Rows, is_header: Test, is_frame: bool = False, is_spaced: bool = False
+) -> Grid | None:
+    filled = _filled(rows)
+    head = list(islice(filled, _HEADER_WITHIN))
+    if (found := _header(head, is_header, source or "the table")) is None:
+        return None
+    header = head[found][1]
+    names = [Grid.label(cell) * (cell != "#") for cell in header]
+    grid, width = Grid(source, head[found][0], names, []), len(names)
+    for n, row in chain(head[found + 1 :], filled):
+        if not is_frame and _COMMENT.match(str(row[0])):
+            grid.comments.append((n, row[0]))
+            continue
+        if row == header:
+            continue
+        if is_spaced and 1 < len(row) < width:
+            raise ThermokinError(
+                f"{grid.place(n)}: with spaces between cells, write NA for a missing value."
+            )
         # A first column with no name holds row numbers, as R and pandas write them.
         for i, cell in enumerate(row):
             if i and cell != "" and (i >= width or not grid.header[i]):
@@ -168,20 +248,26 @@ def _grid(source: str, rows: Rows, is_header: Callable[[Sequence[Any]], bool]) -
 
 def read_grid(
     source: FilePath | pd.DataFrame,
-    is_header: Callable[[Sequence[Any]], bool],
+    is_header: Test,
     wanted: str,
     sheet: str | None = None,
 ) -> Grid:
     """Return the table under the first row that `is_header`, which must hold `wanted`."""
     candidates: Iterable[tuple[str, Rows]]
+    separator, is_frame = "", not isinstance(source, str | os.PathLike)
     if not isinstance(source, str | os.PathLike):
         name, candidates = "the table", [(source.attrs.get("source", ""), _frame_rows(source))]
     elif (name := os.fspath(source)).lower().endswith((".xlsx", ".xlsm")):
         candidates = _sheets(source, sheet)
+    elif sheet is not None:
+        raise ThermokinError(f"{name} is not an xlsx workbook, so it has no sheet {sheet!r}.")
     else:
-        text = read_text(source)
-        candidates = ((name, _text_rows(text, separator)) for separator in "\t;,| ")
-    grids = (grid for label, rows in candidates if (grid := _grid(label, rows, is_header)))
+        text, separator = _spelling(read_text(source), is_header, name)
+        candidates = [(name, _text_rows(text, separator))]
+    found = (
+        _grid(label, rows, is_header, is_frame, separator == " ") for label, rows in candidates
+    )
+    grids = filter(None, found)
     try:
         first = next(grids, None)
         if first and first.source != name and (second := next(grids, None)):

@@ -30,7 +30,7 @@ from thermokin.model.expressions import (
     symbol,
     total,
 )
-from ..model.formulas import MAX_NESTING, both, either, negation
+from ..model.formulas import MAX_NESTING, both, either, joined, negation
 
 MAX_EXPANSION = 200_000
 AVOGADRO = 6.02214179e23  # the value that SBML Level 3 fixes
@@ -182,6 +182,8 @@ class MathReader:
         stack: list[Expr] = []
         for kind, count, label in nodes:
             if kind == libsbml.AST_NAME:
+                if not label:
+                    raise ThermokinError("a <ci> element is empty. Put an id in it.")
                 if label not in scope:
                     self.used.add(label)
                 stack.append(scope.get(label) or symbol(label))
@@ -234,7 +236,7 @@ def _number(value: float) -> str:
     return f"<cn>{mantissa.removesuffix('.0')}</cn>"
 
 
-def _element(node: Expr, parts: Sequence[str], ids: Mapping[str, str]) -> str:
+def _element(node: Expr, parts: Sequence[Any], ids: Mapping[str, str]) -> Any:
     match node.op:
         case "number":
             return _number(node.value)
@@ -245,18 +247,18 @@ def _element(node: Expr, parts: Sequence[str], ids: Mapping[str, str]) -> str:
         case "rate_of":
             return f"<apply>{_CSYMBOL.format('rateOf')}<ci>{ids[node.name]}</ci></apply>"
         case "gamma":
-            return f"<apply><factorial/><apply><minus/>{parts[0]}<cn>1</cn></apply></apply>"
+            return "<apply><factorial/><apply><minus/>", parts[0], "<cn>1</cn></apply></apply>"
         case "if":
-            piece = f"<piece>{parts[1]}{parts[0]}</piece>"
-            return f"<piecewise>{piece}<otherwise>{parts[2]}</otherwise></piecewise>"
+            piece = "<piece>", parts[1], parts[0], "</piece>"
+            return "<piecewise>", piece, "<otherwise>", parts[2], "</otherwise></piecewise>"
         case op if op not in _ELEMENTS:
             raise ThermokinError(f"SBML has no function {op}. Write the model without it.")
         case "add" | "mul" if node.args[0].op == node.op:
-            return f"{parts[0].removesuffix('</apply>')}{parts[1]}</apply>"
-    return f"<apply><{_ELEMENTS[node.op]}/>{''.join(parts)}</apply>"
+            return (parts[0][0], parts[1]), "</apply>"
+    return (f"<apply><{_ELEMENTS[node.op]}/>", *parts), "</apply>"
 
 # %% ../../nbs/api/io/mathml.ipynb #e7809d43
 def mathml(expr: Expr, ids: Mapping[str, str]) -> str:
     """Return the `math` element of `expr`, given the SBML id of each name."""
-    content = fold(expr, lambda node, parts: _element(node, parts, ids))
+    content = joined(fold(expr, lambda node, parts: _element(node, parts, ids)))
     return f'<math xmlns="http://www.w3.org/1998/Math/MathML">{content}</math>'

@@ -11,11 +11,14 @@ from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from ..errors import ThermokinError
+from ..model.formulas import NUMBER
 
 MAX_DEPTH = 1000
 MAX_FORMULA_ELEMENTS = 20_000
 _TAG = re.compile(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*>""")
 _ATTRIBUTE = re.compile(rb"""\s+([^\s=]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
+_REAL = re.compile(rf"[-+]?(?:(?>{NUMBER})|inf|infinity|nan)", re.IGNORECASE)
+_WHOLE = re.compile(r"[-+]?[0-9]+(?:\.0*)?")
 Edit = tuple[int, int, bytes]
 
 # %% auto #0
@@ -49,6 +52,8 @@ class _Outliner:
         self.hidden = self.formula_size = 0
         self.in_formula = False
         self.remarks: list[Element] = []
+        self.digits: list[str] = []
+        self.kind = ""  # the type of the <cn> that is open
         self.parser = expat.ParserCreate("utf-8")
         self.parser.StartElementHandler, self.parser.EndElementHandler = self.start, self.end
         self.parser.StartDoctypeDeclHandler = self.doctype
@@ -64,6 +69,11 @@ class _Outliner:
             self.formula_size += self.in_formula
             if self.formula_size > MAX_FORMULA_ELEMENTS:
                 raise ThermokinError(f"a formula has more than {MAX_FORMULA_ELEMENTS:,} elements.")
+            if self.kind:
+                self.check_number()
+            elif self.in_formula and name.rpartition(":")[2] == "cn":
+                self.kind = attributes.get("type", "real")
+                self.parser.CharacterDataHandler = self.digits.append
             return
         tag, parent = name.rpartition(":")[2], self.open[-1]
         if tag in ("math", "notes") or (parent.tag == "annotation" and tag != "thermokin"):
@@ -77,7 +87,20 @@ class _Outliner:
         self.open.append(Element(tag, attributes, self.parser.CurrentByteIndex))
         parent.children.append(self.open[-1])
 
-    def end(self, _: str) -> None:
+    def check_number(self) -> None:
+        # libsbml reads as far as it can, and so takes 6,5 for 6.
+        text, is_whole = "".join(self.digits).strip(), self.kind in ("integer", "rational")
+        if not (_WHOLE if is_whole else _REAL).fullmatch(text):
+            raise ThermokinError(
+                f"line {self.parser.CurrentLineNumber}: <cn> holds {text[:40]!r}, which is not a"
+                f" {'whole ' * is_whole}number."
+            )
+        self.digits.clear()
+
+    def end(self, name: str) -> None:
+        if self.kind and name.rpartition(":")[2] == "cn":
+            self.check_number()
+            self.kind, self.parser.CharacterDataHandler = "", None
         if self.hidden:
             self.hidden -= 1
             if not self.hidden and not self.in_formula:

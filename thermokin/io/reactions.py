@@ -18,8 +18,9 @@ from ..model.network import Network, Reaction, Side, Source, Species, require_ro
 MAX_STOICHIOMETRY = 1e6
 _ARROW = re.compile(r"<-{1,2}>|<=>|⇌|↔|-{1,2}>|→")
 _LABEL = re.compile(rf"\s*({NAME}|\d\w*)\s*:(?!=)")
-# In 2E1, the E1 is a species: a count has no exponent.
-_TERM = re.compile(rf"(?:([0-9]+(?:\.[0-9]*)?|\.[0-9]+)\s*(?:\*\s*)?)?(\$?)({NAME})")
+# In 2E1, the E1 is a species: only a negative exponent belongs to a count.
+_COUNT = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE]-[0-9]+)?"
+_TERM = re.compile(rf"(?:({_COUNT})\s*(?:\*\s*)?)?(\$?)({NAME})")
 _ASSIGNMENT = re.compile(rf"(\$?)({NAME})\s*(:?=)(.*)")
 
 # %% ../../nbs/api/io/reactions.ipynb #60336449
@@ -100,10 +101,10 @@ class _Reader:
                     ' constants, and quote unusual names, as in "Shc*".'
                 )
             name, count = self.name(match[3], match[2]), float(match[1] or 1)
-            if not 0 < count <= MAX_STOICHIOMETRY:
+            counts[name] = counts.get(name, 0) + count
+            if not 0 < count <= counts[name] <= MAX_STOICHIOMETRY:
                 raise ThermokinError(f"{name} needs a count above 0, up to {MAX_STOICHIOMETRY:g}.")
             self.species[name] = None
-            counts[name] = counts.get(name, 0) + count
         return tuple((name, number(count)) for name, count in counts.items())
 
     def constants(self, reaction: str, text: str | None, reversible: bool) -> list[Expr]:
@@ -157,12 +158,15 @@ def _check(reader: _Reader, net: Network) -> None:
     defined = reader.values.keys() | reader.rules.keys()
     blank = [name for name in (*reader.species, *reader.used) if name not in defined]
     constants = {c.name for reaction in net.reactions for c in reaction.constants}
+    # Each search for a typo reads every name, and many unused values are there on purpose.
+    unused = [name for name in reader.values if name not in reader.used]
+    suspects = set([name for name in unused if name not in reader.species][:50])
     for name in reader.values:
         with located(net.place(name)):
             if name in reader.species or name in constants:
                 if net.start[name] < 0:
                     raise ThermokinError(f"{name} cannot be negative.")
-            elif name not in reader.used and (meant := nearest(name, blank, 0.75)):
+            elif name in suspects and (meant := nearest(name, blank, 0.75)):
                 raise ThermokinError(f"nothing uses {name}. Did you mean {meant}?")
     for name in reader.rules.keys() & net.varying:
         with located(net.place(name)):
@@ -199,11 +203,16 @@ def parse_reactions(text: str, path: str = "") -> Network:
 def reaction_list(net: Network) -> str:
     """Return `net` as a reaction list, which cannot hold compartments, events or rate rules."""
     sides = [side for reaction in net.reactions for side in reaction.reactants + reaction.products]
-    if net.compartments or net.events or net.rate_rules or any(n.op != "number" for _, n in sides):
+    is_plain = all(n.op == "number" and 0 < n.value <= MAX_STOICHIOMETRY for _, n in sides)
+    if net.compartments or net.events or net.rate_rules or not is_plain:
         raise ThermokinError("this model is more than a reaction list can hold. Write it as SBML.")
+    for name in net.symbols:
+        if re.search('["“”]', name) or name.splitlines() != [name]:
+            raise ThermokinError(f"a reaction list cannot spell {name!r}. Write the model as SBML.")
     lines = []
     for reaction in net.reactions:
         law = ", ".join(map(str, reaction.constants)) or f"rate = {reaction.rate}"
+        law = f'"{law}"' if law.lower() == "driven" else law  # a constant, not the mark
         lines.append(
             f"{quoted(reaction.name)}: {reaction.equation} ; {law}{' ; driven' * reaction.driven}"
         )

@@ -296,7 +296,7 @@ def parse_sbml(text: str, path: str = "") -> Network:
     try:
         document, root, text = flat_document(text, path)
         net = _network(document, root, Source("sbml", text, path))
-        for marks in root.find("model", "annotation", "thermokin"):
+        if marks := next(root.find("model", "annotation", "thermokin"), None):
             net = _marked(net, marks)
     except ThermokinError as error:
         with located("" if str(error).startswith(path) else path):  # a Network names its own file

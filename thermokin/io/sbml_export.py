@@ -274,6 +274,8 @@ def to_sbml(net: Network) -> str:
         )
     namespace = "http://www.sbml.org/sbml/level3/version2/core"
     document = _tag("sbml", [_Writer(net).model()], xmlns=namespace, level=3, version=2)
+    if control := re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", document):
+        raise ThermokinError(f"XML cannot hold the character {control[0]!r}. Take it out of names.")
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{document}\n'
 
 # %% ../../nbs/api/io/sbml_export.ipynb #44c041aa

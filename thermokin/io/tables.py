@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # %% auto #0
-__all__ = ['DEFAULT_CONDITION', 'read_data', 'read_conditions', 'as_csv']
+__all__ = ['DEFAULT_CONDITION', 'IGNORED', 'read_data', 'read_conditions', 'as_csv']
 
 # %% ../../nbs/api/io/tables.ipynb #9467fb22
 _ROLES = {
@@ -32,6 +33,7 @@ _ROLES = {
     "notes": r"(note|comment|remark)s?",
 }
 DEFAULT_CONDITION = "default"
+IGNORED = re.compile(_ROLES["notes"] + "|", re.IGNORECASE)  # columns of notes, or with no name
 
 
 def _roles(header: Sequence[Any]) -> dict[str, int]:
@@ -49,6 +51,22 @@ def _roles(header: Sequence[Any]) -> dict[str, int]:
             names = " and ".join(repr(header[i]) for i in columns)
             raise ThermokinError(f"both {names} could be the {role} column. Keep one.")
     return {role: columns[0] for role, columns in found.items() if columns}
+
+
+def _check_names(grid: Grid, key: int | None) -> None:
+    # These are the two ways in which the names of conditions could be dropped unnoticed.
+    for row, text in grid.comments if key == 0 else ():
+        if re.fullmatch(r"#\d+", text):
+            raise ThermokinError(
+                f"{grid.place(row)}: {text} could be a condition or a comment. Rename it, or put a"
+                " space after the #."
+            )
+    for row, cells in grid.rows if key is None and not grid.header[0] else ():
+        if re.search(r"[^\d.,]", name := grid.label(cells[0])):
+            raise ThermokinError(
+                f"{grid.place(row)}: {name!r} stands in a column with no name. Call it condition,"
+                " or notes."
+            )
 
 
 def _is_header(cells: Sequence[Any]) -> bool:
@@ -72,6 +90,7 @@ def _measurements(grid: Grid) -> pd.DataFrame:
                 f"a long table has no use for the column {grid.header[others[0]]!r}. Remove it, or"
                 " give its values as conditions."
             )
+    _check_names(grid, roles.get("condition"))
     rows: list[Any] = []
     records = []
     condition = DEFAULT_CONDITION
@@ -156,14 +175,17 @@ def read_conditions(
     """
     grid = read_grid(source, _names_conditions, "a condition column", sheet)
     key = next(i for i, cell in enumerate(grid.header) if _names_conditions([cell]))
-    for name in filter(None, grid.header):
-        if grid.header.count(name) > 1:
-            raise ThermokinError(f"{grid.place(grid.header_row)}: two columns are called {name}.")
-    skipped = re.compile(_ROLES["notes"] + "|", re.IGNORECASE)
-    symbols = {i: s for i, s in enumerate(grid.header) if i != key and not skipped.fullmatch(s)}
-    if net:
-        with located(grid.place(grid.header_row)):
+    _check_names(grid, key)
+    symbols = {i: s for i, s in enumerate(grid.header) if i != key and not IGNORED.fullmatch(s)}
+    with located(grid.place(grid.header_row)):
+        if net:
+            cases = Counter(name.casefold() for name in net.symbols)
+            spelt = {name.casefold(): name for name in net.symbols if cases[name.casefold()] == 1}
+            symbols = {i: spelt.get(name.casefold(), name) for i, name in symbols.items()}
             net.require_settable(symbols.values())
+        for name, count in Counter([grid.header[key], *symbols.values()]).items():
+            if count > 1:
+                raise ThermokinError(f"two columns are called {name}.")
     conditions: dict[str, dict[str, float]] = {}
     for row, cells in grid.rows:
         with located(grid.place(row)):
