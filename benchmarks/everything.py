@@ -186,19 +186,21 @@ def measure(name):
             wanted = job.__code__.co_varnames[: job.__code__.co_argcount]
             given = [getattr(inputs, attribute) for attribute in wanted]
             before = megabytes()
-            seconds.append(harness.timed(lambda given=given: job(*given))[0])
+            try:
+                seconds.append(harness.timed(lambda given=given: job(*given))[0])
+            except tk.ThermokinError as error:
+                return seconds[1:], f"refused: {error}"
             growth += (megabytes() - before) * (size != WARM_UP)
     return seconds[1:], growth
 
 
 def row(name):
     with ProcessPoolExecutor(1, get_context("fork")) as pool:  # so that no job warms another
-        try:
-            seconds, memory = pool.submit(measure, name).result()
-        except tk.ThermokinError as error:
-            return [name, "", "", f"refused: {error}", "", ""]
-    power = math.log10(seconds[2] / seconds[1])
+        seconds, memory = pool.submit(measure, name).result()
     times = [f"{1e3 * s:,.0f}" if s > 0.01 else f"{1e3 * s:.1f}" for s in seconds]
+    if isinstance(memory, str):
+        return [name, *times, memory, *[""] * (4 - len(times))]
+    power = math.log10(seconds[2] / seconds[1])
     return [name, *times, f"{power:.1f}", f"{memory:.0f}"]
 
 

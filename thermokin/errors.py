@@ -15,6 +15,12 @@ from numbers import Integral
 class ThermokinError(ValueError):
     """A fault in the user's model, data or arguments."""
 
+    def __init__(self, message: str) -> None:
+        # A message may quote the input, and a line of that can be very long.
+        super().__init__(
+            message if len(message) < 1000 else f"{message[:600]} ... {message[-300:]}"
+        )
+
 # %% ../nbs/api/errors.ipynb #e5734b8d
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """Return the known name that `name` most resembles, ignoring case, if any is close."""

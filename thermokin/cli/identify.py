@@ -60,7 +60,8 @@ def arguments(parser: ArgumentParser) -> None:
 def _refuse(args: Namespace, names: Iterable[str], source: str) -> None:
     for name in names:
         value = getattr(args, name)
-        if not (value is None or value is False or value == []):
+        is_given = value is not None and value is not False and (value != [] or name == "profile")
+        if is_given:
             raise tk.ThermokinError(
                 f"{args.model} is {source}, which takes no {name}. Leave that out."
             )
@@ -88,10 +89,8 @@ def run(args: Namespace) -> int:
     """Analyse, and print the findings."""
     from thermokin.io.tables import as_csv
 
-    kind, shared = (
-        Path(args.model.lower().removesuffix(".gz")).suffix,
-        {"thresholds": args.thresholds, "workers": args.workers},
-    )
+    kind = Path(args.model.lower().removesuffix(".gz")).suffix
+    shared = {"thresholds": args.thresholds, "workers": args.workers}
     if kind in _TABLES:
         _refuse(args, [*_OF_A_PROBLEM, "resolve", "profile", "fits"], "a table of fits")
         related = tk.mota(_estimates(args.model, args.sheet), args.seed, **shared)

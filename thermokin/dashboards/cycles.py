@@ -6,6 +6,7 @@
 __all__ = ['CyclesDashboard']
 
 # %% ../../nbs/api/dashboards/cycles.ipynb #2e57986c
+import re
 from collections.abc import Collection
 from typing import Any, Self
 
@@ -31,6 +32,14 @@ from ..thermo.projection import changed_values
 _MOST_BARS = 12
 
 # %% ../../nbs/api/dashboards/cycles.ipynb #a7095030
+def _short(label: str, room: int) -> str:
+    # Cut between names: the start of v17 would be another reaction's name.
+    whole = label.replace(" ", "")
+    if len(whole) <= room:
+        return whole
+    return (re.sub(r"(?<=[-+−])[^-+−]*$", "", whole[:room]) or whole[:room]) + "…"
+
+
 def _bars(names: list[str], sizes: Any, shades: Any, title: str, kind: str, least: float) -> Panel:
     shown = np.sort(np.argsort(-abs(sizes), kind="stable")[:_MOST_BARS])
     labels = [names[i] for i in shown]
@@ -41,7 +50,7 @@ def _bars(names: list[str], sizes: Any, shades: Any, title: str, kind: str, leas
     x = {
         "title": kind + f" (largest {_MOST_BARS} of {len(names)})" * (len(names) > _MOST_BARS),
         "tickvals": list(range(len(shown))),
-        "ticktext": [text(label.replace(" ", "")[: max(48 // len(shown), 6)]) for label in labels],
+        "ticktext": [text(_short(label, max(48 // len(shown), 6))) for label in labels],
         "range": [-0.6, len(shown) - 0.4],
         "showgrid": False,
     }

@@ -64,6 +64,7 @@ def _start(
 _STEPS_WORTH_COMPILING = 400_000 if CAN_ASSEMBLE else 40_000
 _INSTRUCTIONS_PER_CALL = 30_000_000  # a tenth of a second or less
 _INSTRUCTIONS_WORTH_A_THREAD = 1_500_000
+_QUICK_TO_COMPILE = 4000  # instructions in a step
 _NO_PLAN = np.zeros((0, 0))
 
 
@@ -75,6 +76,11 @@ class Solver:
         self.machine = self.stepper.machine
         self.step_size = self.stepper.step_size
         self._steps_taken, self._steps_per_system = 0, 50.0
+
+    def expect_much(self) -> None:
+        """Compile now, as for a fit, unless that is slow and the assembler's code will do."""
+        if not CAN_ASSEMBLE or self.step_size < _QUICK_TO_COMPILE:
+            self.machine.compile()
 
     def rows(self, outputs: Sequence[Expr]) -> Integers:
         """Return where to find `outputs`, each a slot or one of the system's outputs."""

@@ -29,8 +29,8 @@ class Series(NamedTuple):
 # %% ../../nbs/api/inference/curves.ipynb #d30e2626
 def is_logarithmic(times: Floats) -> bool:
     """Say whether these sampling times are best shown on a logarithmic axis."""
-    distinct = np.unique(times[np.isfinite(times)])
-    return bool(len(distinct) > 2 and distinct[0] > 0 and distinct[-1] > 10 * np.median(distinct))
+    distinct = np.unique(times[np.isfinite(times) & (times > 0)])
+    return bool(len(distinct) > 2 and distinct[-1] > 10 * np.median(distinct))
 
 # %% ../../nbs/api/inference/curves.ipynb #046647f7
 def curves(fit: Fit, draws: int = 200, points: int = 60) -> list[Series]:
@@ -48,7 +48,7 @@ def curves(fit: Fit, draws: int = 200, points: int = 60) -> list[Series]:
         is_log = is_logarithmic(sampled)
         first = max(0.0, *(plan[0][0] for plan in problem.experiments.values()))
         spaced = (
-            np.geomspace(finite[0], finite[-1], points)
+            np.geomspace(finite[finite > 0][0], finite[-1], points)
             if is_log
             else np.linspace(first, finite[-1], points)
         )

@@ -98,7 +98,7 @@ class Design:
             for name, times in self.times.items()
         ]
         data = pd.concat(parts, ignore_index=True)
-        is_log, levels = np.array([readings[name][1:] for name in data["observable"]]).T
+        is_log, levels = np.array([readings[name][1:3] for name in data["observable"]]).T
         errors = levels * rng.normal(size=len(data))
         return data.assign(
             value=np.where(is_log, data["value"] * np.exp(errors * is_log), data["value"] + errors)
@@ -114,7 +114,8 @@ class Design:
                 f"{t:.3g}" + f" (×{n})" * (n > 1) for t, n in Counter(times.tolist()).items()
             ]
             lines.append(f"{name}: at {', '.join(counted)}")
-        if loose := self.rmse.index[(self.rmse > 1) & self.known.is_log].tolist():
+        is_log = dict(zip(self.known.plane.names, self.known.is_log, strict=True))
+        if loose := [name for name in self.rmse.index if is_log[name] and self.rmse[name] > 1]:
             lines.append(f"These stay uncertain, and their forecast is rough: {', '.join(loose)}.")
         return lines
 
@@ -208,7 +209,7 @@ def evaluate_design(
     *,
     observables: Observables = None,
     draws: int | pd.DataFrame | None = None,
-    detection_limit: float = 0.0,
+    detection_limit: float | None = None,
     noise: str | None = None,
     estimate: Iterable[str] | None = None,
     driven: Collection[str] = (),
@@ -249,7 +250,7 @@ def suggest_design(
     replicates: bool = True,
     observables: Observables = None,
     draws: int | pd.DataFrame | None = None,
-    detection_limit: float = 0.0,
+    detection_limit: float | None = None,
     noise: str | None = None,
     estimate: Iterable[str] | None = None,
     driven: Collection[str] = (),
@@ -273,7 +274,8 @@ def suggest_design(
         Average D over these parameter values, or over this many draws of the fit. By default the
         design is for the model's values, or the fit's mode.
     detection_limit
-        A measurement that is predicted to be below this tells nothing.
+        A measurement that is predicted to be below this tells nothing. By default the limits are
+        those in the fit's data, such as `<0.5`.
     noise, estimate, driven
         As in `Problem`, for a model. The noise is "lognormal" or "normal".
     """

@@ -41,11 +41,12 @@ __all__ = ['Mask', 'Observables', 'MOST_NUMBERS', 'Reading', 'Knowledge', 'from_
 
 # %% ../../nbs/api/inference/design_information.ipynb #605da6d9
 class Reading(NamedTuple):
-    """One observable of a sample: its `formula`, whether its noise multiplies, and the `level`."""
+    """One observable: its formula, whether its noise multiplies, its level and detection limit."""
 
     formula: Expr
     is_log: bool
     level: float
+    limit: float = 0.0
 
 
 class Knowledge(NamedTuple):
@@ -106,13 +107,8 @@ def from_model(
     """Return what a model tells, with no data."""
     if noise not in ("lognormal", "normal"):
         raise unknown(noise, "a kind of noise that a design can assume", ["lognormal", "normal"])
-    names = (
-        rate_constants(net)
-        if estimate is None
-        else [estimate]
-        if isinstance(estimate, str)
-        else list(dict.fromkeys(estimate))
-    )
+    wanted = rate_constants(net) if estimate is None else estimate
+    names = [wanted] if isinstance(wanted, str) else list(dict.fromkeys(wanted))
     net.require_settable(names)
     plane = constraints(net, names, [driven] if isinstance(driven, str) else driven)
     if not plane.free:
@@ -160,7 +156,8 @@ def _readings(fit: Fit, observables: Observables, sigma: float | None) -> dict[s
                 f"the fit has no noise level for the new observable {name!r}. Give sigma."
             )
         like = own.get(name, own[rows[0].observable])
-        readings[name] = Reading(formula, like.is_log, sigma or like.level)
+        limits = [row.value for row in rows if row.observable == name and row.censored < 0]
+        readings[name] = Reading(formula, like.is_log, sigma or like.level, min(limits, default=0))
     return readings
 
 
@@ -174,7 +171,7 @@ def from_fit(
     elif isinstance(draws, Integral) and int(draws) > 0:
         theta = fit.thinned(int(draws))
     else:
-        theta = space.scaled(_points(fit.network, problem.estimated, draws))[:, space.columns]
+        theta = space.scaled(_points(problem.network, problem.estimated, draws))[:, space.columns]
     if not np.isfinite(problem.log_posterior(theta)).all():
         raise ThermokinError(
             "draws: one is not a number, is out of bounds, or cannot be simulated. Drop it."
@@ -184,13 +181,14 @@ def from_fit(
     if not is_kept.any():
         raise ThermokinError("there is nothing to design for: only noise levels are free.")
     points, readings = space.natural(space.spread_out(theta)), _readings(fit, observables, sigma)
+    net = problem.network.with_values(dict(fit.values))
     return Knowledge(
-        fit.network, space.plane, space.is_log, points, np.linalg.inv(spreads), is_kept, readings
+        net, space.plane, space.is_log, points, np.linalg.inv(spreads), is_kept, readings
     )
 
 # %% ../../nbs/api/inference/design_information.ipynb #322bb864
 def _at_point(
-    known: Knowledge, simulator: Simulator, names: list[str], limit: float, point: Floats
+    known: Knowledge, simulator: Simulator, names: list[str], limit: float | None, point: Floats
 ) -> Floats:
     basis, readings = known.plane.basis, list(known.readings.values())
     nudges = _NUDGE * np.where(known.is_log, 1, abs(point) + 1e-3)
@@ -206,9 +204,9 @@ def _at_point(
             )
     is_log, levels = np.array([r.is_log for r in readings]), np.array([r.level for r in readings])
     means = np.nan_to_num(results[0], posinf=0, neginf=0)
-    floor = np.where(
-        is_log, np.maximum(limit, _RESOLVED * means.max(axis=(0, 1))), limit or -math.inf
-    )
+    limits = np.array([r.limit if limit is None else limit for r in readings], float)
+    resolved = np.where(is_log, _RESOLVED * means.max(axis=(0, 1)), -math.inf)
+    floor = np.where(limits > 0, np.maximum(limits, resolved), resolved)
     with np.errstate(all="ignore"):
         slopes = (
             np.moveaxis((results[1:] - means) / (np.where(is_log, means, 1) * levels), 0, -1)
@@ -222,7 +220,7 @@ def sample_information(
     known: Knowledge,
     conditions: Mapping[str, Condition],
     times: Sequence[Floats],
-    detection_limit: float = 0.0,
+    detection_limit: float | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
 ) -> Floats:
@@ -230,7 +228,9 @@ def sample_information(
 
     `times` has a sorted array for each condition.
     """
-    if not (isinstance(detection_limit, Real) and 0 <= detection_limit < math.inf):
+    if detection_limit and not (
+        isinstance(detection_limit, Real) and 0 < detection_limit < math.inf
+    ):
         raise ThermokinError(
             f"detection_limit must be a number from 0 up, not {detection_limit!r}."
         )

@@ -11,14 +11,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from ..engine.parallel import worker_count
-from ..errors import ThermokinError, unknown
+from ..errors import ThermokinError, require_count, unknown
 from .laplace import Peak, draws_near, peaks
 from .mem import MEM, run_mem
 from .optimize import SAME_HEIGHT, Climbs, climb, search
@@ -90,11 +89,6 @@ def _progress(shown: bool) -> Iterator[Any]:
             bar.update()
 
         yield say
-
-
-def _count(name: str, value: Any, least: int) -> None:
-    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
-        raise ThermokinError(f"{name} must be a whole number from {least} up, not {value!r}.")
 
 
 def _spread(theta: Floats, mode: Floats) -> Floats:
@@ -281,7 +275,7 @@ def fit(
     if not isinstance(start, Fit) and start not in ("model", "random"):
         raise unknown(start, "a start", ["model", "random"])
     for name, value, least in [("starts", starts, 1), ("budget", budget, 2000), ("seed", seed, 0)]:
-        _count(name, value, least)
+        require_count(name, value, least)
     if not problem.free:
         raise ThermokinError("there is nothing to fit: no parameter is free.")
     entropy = np.random.SeedSequence(None if seed is None else int(seed)).entropy

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import ThermokinError, located, nearest, unknown
+from ..errors import ThermokinError, located, nearest
 from .noise import Likelihood, Noise
 from .priors import InverseGamma
+from ..io.headers import matching, require_one_unit
 from ..model.expressions import Expr, Floats, names_in, number, substitute, symbol
 from ..model.formulas import parse_formula
 from ..model.network import Network
@@ -71,18 +72,6 @@ def formula_of(net: Network, text: str | float | Expr, declared: Collection[str]
     return expr
 
 
-def _matching(name: str, known: Collection[str], kind: str) -> str:
-    if name in known:
-        return name
-    # A header may differ in letter case, or carry a unit.
-    bare = name.partition("(")[0].strip() or name
-    for spelling in (name, bare, bare.strip("[]"), name.partition("[")[0].strip()):
-        matches = [other for other in known if other.casefold() == spelling.casefold()]
-        if spelling in matches or len(matches) == 1:
-            return spelling if spelling in matches else matches[0]
-    raise unknown(name, kind, known)
-
-
 def _noises(noise: NoiseSpec, observables: Sequence[str]) -> dict[str, tuple[Noise, str]]:
     # Each observable's noise, and the name of its level if that is unknown.
     if not isinstance(noise, Mapping):
@@ -120,9 +109,10 @@ def measurements(
                 )
                 header = data.attrs.get("header") if column == "observable" else None
                 with located(place if header is None else f"{source}, row {header}"):
-                    names[column, name] = (
-                        name if choices is None else _matching(name, choices, kind)
-                    )
+                    names[column, name] = name if choices is None else matching(name, choices, kind)
+    with located(source):
+        plain = [name for (_, name), meant in names.items() if meant not in observables]
+        require_one_unit(plain, net.initial)
     used = list(
         dict.fromkeys(name for (column, _), name in names.items() if column == "observable")
     )

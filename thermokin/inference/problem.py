@@ -119,15 +119,11 @@ class Problem:
     ) -> None:
         self.data, priors = read_data(data), dict(priors or {})
         if conditions is not None and not isinstance(conditions, Mapping):
-            conditions = read_conditions(conditions, net)
+            measured = set(self.data["observable"]).difference(observables or ())
+            conditions = read_conditions(conditions, net, beside=sorted(measured))
         conditions = None if conditions is None else {str(n): c for n, c in conditions.items()}
-        estimate = (
-            [estimate]
-            if isinstance(estimate, str)
-            else None
-            if estimate is None
-            else list(estimate)
-        )
+        if estimate is not None:
+            estimate = [estimate] if isinstance(estimate, str) else list(estimate)
         driven = (driven,) if isinstance(driven, str) else tuple(driven)
         self.arguments: dict[str, Any] = {
             **{"net": net, "data": self.data, "conditions": conditions, "estimate": estimate},
@@ -172,7 +168,7 @@ class Problem:
             Accuracy(rtol, depth=self._depth(), max_steps=20_000),
             workers=None,
         )
-        self.posterior.simulator.solver.machine.compile()
+        self.posterior.simulator.solver.expect_much()
 
     @cached_property
     def noise_parameters(self) -> tuple[str, ...]:
@@ -269,6 +265,7 @@ class Problem:
         """Return each measurement beside its prediction, at `values` or else the model's own.
 
         `residual` is in units of the noise `level`, which if unknown takes its most probable value.
+        It is 0 for a limit that the prediction satisfies.
         """
         import pandas as pd
 
@@ -284,13 +281,14 @@ class Problem:
         for failure in outcome[0][outcome[0, :, 0] > 0][:1]:
             raise ThermokinError(f"the simulation failed: {cause(failure)}.")
         means, levels = predictions(data, results.reshape(1, -1))
+        errors = (data.y - means[0]) * np.exp(-levels[0])
         keys = ["condition", "time", "observable", "value", "censored"]
         return pd.DataFrame(
             [[getattr(row, key) for key in keys] for row in self.rows], columns=keys
         ).assign(
             prediction=np.where(data.is_log, np.exp(means[0] * data.is_log), means[0]),
             level=np.exp(levels[0]),
-            residual=(data.y - means[0]) * np.exp(-levels[0]),
+            residual=np.where(errors * data.censored < 0, 0, errors),
             log_likelihood=pointwise(data, means, levels)[0, 0],
         )
 

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -86,9 +86,10 @@ class Fit:
 
     @cached_property
     def network(self) -> Network:
-        """The model at the mode."""
-        net: Network = self.problem.network
-        return net.with_values(dict(self.values))
+        """The model at the mode, with any new parameters of its observables."""
+        net = self.problem.network.with_values(dict(self.values))
+        added = set(self.problem.noise_parameters).difference(self.problem.arguments["net"].symbols)
+        return replace(net, values={n: v for n, v in net.values.items() if n not in added})
 
     @cached_property
     def draws(self) -> pd.DataFrame:
@@ -200,9 +201,11 @@ class Fit:
         """Return each measurement beside its prediction at the mode."""
         return self.problem.residuals(dict(self.values))
 
-    def derive(self, formulas: Mapping[str, str | Expr]) -> pd.DataFrame:
+    def derive(self, formulas: str | Iterable[str] | Mapping[str, str | Expr]) -> pd.DataFrame:
         """Return mode, lower and upper for formulas, such as `{"Kd": "koff / kon"}`."""
-        net, rows = self.network, []
+        if not isinstance(formulas, Mapping):
+            formulas = {f: f for f in ([formulas] if isinstance(formulas, str) else formulas)}
+        net, rows = self.problem.network, []
         definitions = {**net.values, **net.definitions}
         definitions = {n: value for n, value in definitions.items() if n not in self.values}
         for name, text in formulas.items():
@@ -246,7 +249,7 @@ class Fit:
         solved = curves.to_numpy()[1:]
         bands = (np.nanquantile if np.isnan(solved).any() else np.quantile)(solved, _ENDS, axis=0)
         coords = {"estimate": ["mode", "lower", "upper"]} | {d: curves[d] for d in curves.dims[1:]}
-        return xr.DataArray(np.concatenate([curves[:1], bands]), coords, list(coords))
+        return xr.DataArray(np.concatenate([curves[:1], bands]), coords, list(coords), "prediction")
 
     @property
     def notes(self) -> list[str]:
@@ -278,6 +281,14 @@ class Fit:
             if "prior" in role
         ]:
             notes.append(f"The data leave these to their priors: {', '.join(held)}.")
+        rows = self.problem.rows
+        levels = self.problem.posterior.predictions(self.mode[None])[1][0]
+        widths = [np.exp(level) for row, level in zip(rows, levels, strict=True) if row.is_log]
+        if widths and np.median(widths) > 1:
+            notes.append(
+                "The model misses the data about threefold or more. Check the model, and that it,"
+                " the data and the conditions use the same units."
+            )
         if self.failures:
             notes.append(
                 f"{self.failures:,} of {self.evaluations:,} integrations failed and were rejected."
@@ -286,7 +297,8 @@ class Fit:
 
     def _headline(self) -> list[str]:
         problem, cycles = self.problem, len(self.problem.constraints.cycles)
-        facts = [f"{len(problem.estimated)} parameters from {len(problem.rows)} measurements"]
+        count = len(problem.estimated) - len(problem.noise_parameters)
+        facts = [f"{count} parameter{'s' * (count != 1)} from {len(problem.rows)} measurements"]
         facts += [f"{cycles} cycle{'s' * (cycles > 1)} balanced"] * (cycles > 0)
         facts += ["converged"] * self.converged + [f"D = {self.d_criterion:.2f}"]
         levels = [f"{n} = {m:.3g} ({a:.3g} to {b:.3g})" for n, m, a, b in self.noise.itertuples()]

@@ -7,6 +7,7 @@ __all__ = ['Size', 'WIDTH', 'EXPONENT_WIDTH', 'species_sizes', 'default_priors']
 
 # %% ../../nbs/api/inference/scales.ipynb #7b9cf03a
 import math
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -104,12 +105,13 @@ def default_priors(
     guesses = [value for value in net.initial.values() if value > 0]
     overall = max(own.values(), default=0) or max(guesses or [abs(r.value) for r in rows]) or 1.0
 
-    def anywhere(name: str) -> float:
-        return own[name] or overall
-
+    usual = {name: size or overall for name, size in own.items()}
+    anywhere = usual.__getitem__
     formulas = {n: v for n, v in net.values.items() if v.op != "number" and n in net.parameters}
     formulas = {
-        n: v for n, v in (formulas | dict(net.definitions)).items() if n not in (*unknown, *own)
+        n: v
+        for n, v in (formulas | dict(net.definitions)).items()
+        if n not in own and n not in unknown
     }
     sizes, details = _Sizes(net, unknown, time), {s.name: s for s in net.species_details}
     rates = expanded([symbol(reaction.name) for reaction in net.reactions], formulas)
@@ -118,7 +120,7 @@ def default_priors(
         level = max((own[name] for name in changed), default=0) or overall
         places = [details[name].compartment for name in changed if not details[name].is_amount]
         volume = min((net.start[place] for place in places if place), default=1.0)
-        local = {name: level if name in changed else anywhere(name) for name in own}
+        local = ChainMap(dict.fromkeys(changed, level), usual)
         for flow in directions(rate):
             # With no clock, as in equilibrium data, all that matters is that the two are alike.
             target = sizes.known(level * volume / (time if times else 1.0))
@@ -140,8 +142,10 @@ def default_priors(
 
     # What the equations leave open stays at its starting value, or else at 1.
     start = np.array([(sizes.known(net.start[name]) or {"": 0.0})[""] for name in unknown])
-    matrix = np.array([[e.get(n, 0.0) for n in (*unknown, "")] for e in sizes.equations])
-    matrix = matrix.reshape(-1, len(unknown) + 1)
+    matrix = np.zeros((len(sizes.equations), len(unknown) + 1))
+    columns = {name: j for j, name in enumerate([*unknown, ""])}
+    for line, equation in zip(matrix, sizes.equations, strict=True):
+        line[[columns[name] for name in equation]] = list(equation.values())
     centres = start + np.linalg.lstsq(matrix[:, :-1], -matrix @ np.append(start, 1))[0]
     widths: Mapping[bool, float] = {False: WIDTH, True: EXPONENT_WIDTH}
     return {

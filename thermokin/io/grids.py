@@ -29,6 +29,8 @@ Rows = Iterable[tuple[Any, list[Any]]]
 Test = Callable[[Sequence[Any]], bool]
 MAX_CELLS = 10_000_000
 _HEADER_WITHIN = 50
+# A formula that a script wrote, which openpyxl would report as a blank.
+_UNCALCULATED = re.compile(rb'<c r="\w+"(?: s="\d+")?><f>[^<]*</f><v ?(?:/>|></v>)')
 # A spreadsheet's errors, such as #DIV/0!, start with # too.
 _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")
 
@@ -47,6 +49,16 @@ _SPELLINGS = {
     )
     for point, group in [(".", ","), (",", ".")]
 }
+
+
+def _remedy(text: str) -> str:
+    if re.fullmatch(r"n\.?d\.?|b?l?lo[dq]|bdl|b[dl]q", text):
+        return "Write a detection limit as in <0.5, and leave a missing value blank."
+    return (
+        ""
+        if re.match(r"[-+.,\d]", text)
+        else "If this column holds labels, call it condition or notes."
+    )
 
 
 def _plain(cell: str) -> str:
@@ -83,7 +95,8 @@ class Grid:
             return math.nan if text in _MISSING else math.inf
         points = [point for point, spelling in _SPELLINGS.items() if spelling.fullmatch(text)]
         if not points:
-            raise ThermokinError(f"{self.header[column]} is {str(cell)!r}, which is not a number.")
+            fault = f"{self.header[column]} is {str(cell)!r}, which is not a number."
+            raise ThermokinError(f"{fault} {_remedy(text)}".strip())
         if _EITHER.fullmatch(text):
             points = list(self._points) or (["."] if "." in text else points)
             if len(points) > 1:
@@ -150,6 +163,12 @@ def _sheets(path: FilePath, sheet: str | None) -> Iterator[tuple[str, Rows]]:
         with zipfile.ZipFile(path) as archive:
             if sum(part.file_size for part in archive.infolist()) > MAX_CHARACTERS:
                 raise ThermokinError(f"{path}: the limit is {MAX_CHARACTERS:,} bytes, unpacked.")
+            pages = [name for name in archive.namelist() if name.startswith("xl/worksheets/")]
+            if any(_UNCALCULATED.search(archive.read(name)) for name in pages):
+                raise ThermokinError(
+                    f"{path}: its formulas have no results yet. Open it in a spreadsheet program,"
+                    " and save it."
+                )
         book = openpyxl.load_workbook(path, read_only=True, data_only=True)
     try:
         if sheet is not None and sheet not in book.sheetnames:

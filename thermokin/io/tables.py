@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import ThermokinError, located
 from .files import FilePath
 from .grids import Grid, read_grid
+from .headers import meant_by, require_one_unit
 from ..model.network import Network
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ __all__ = ['DEFAULT_CONDITION', 'IGNORED', 'read_data', 'read_conditions', 'as_c
 # %% ../../nbs/api/io/tables.ipynb #9467fb22
 _ROLES = {
     "time": r"times?(\s*[(\[/_,. ].*)?|t\s*([(\[/].*)?",
-    "condition": r"(condition|experiment)s?([ _]?(id|name))?",
+    "condition": r"(condition|experiment|treatment)s?([ _]?(id|name))?",
     "observable": r"(observable|species|variable)([ _]?(id|name))?",
     "value": r"(value|measurement|concentration)(\s*[(\[].*)?",
     "replicate": r"rep(licate)?s?",
@@ -80,6 +81,10 @@ def _measurements(grid: Grid) -> pd.DataFrame:
     with located(grid.place(grid.header_row)):
         roles = _roles(grid.header)
         is_long = "observable" in roles and "value" in roles
+        # Replicates are counted or named. A Rep that has decimals is a species.
+        marks = (str(row[roles["replicate"]]) for _, row in grid.rows if "replicate" in roles)
+        if not is_long and any(re.fullmatch(r"\d*[.,]\d*[1-9]\d*", mark) for mark in marks):
+            del roles["replicate"]
         others = [i for i in range(len(grid.header)) if i not in roles.values()]
         if not is_long:
             if "observable" in roles or "sd" in roles:
@@ -167,11 +172,14 @@ def _names_conditions(cells: Iterable[Any]) -> bool:
 
 
 def read_conditions(
-    source: FilePath | pd.DataFrame, net: Network | None = None, sheet: str | None = None
+    source: FilePath | pd.DataFrame,
+    net: Network | None = None,
+    sheet: str | None = None,
+    beside: Iterable[str] = (),
 ) -> dict[str, dict[str, float]]:
     """Read conditions as `{name: {symbol: value}}`, checked against `net` if that is given.
 
-    A blank cell leaves the model's value alone.
+    A blank cell leaves the model's value alone. Units must agree with the headers `beside`.
     """
     grid = read_grid(source, _names_conditions, "a condition column", sheet)
     key = next(i for i, cell in enumerate(grid.header) if _names_conditions([cell]))
@@ -179,9 +187,9 @@ def read_conditions(
     symbols = {i: s for i, s in enumerate(grid.header) if i != key and not IGNORED.fullmatch(s)}
     with located(grid.place(grid.header_row)):
         if net:
-            cases = Counter(name.casefold() for name in net.symbols)
-            spelt = {name.casefold(): name for name in net.symbols if cases[name.casefold()] == 1}
-            symbols = {i: spelt.get(name.casefold(), name) for i, name in symbols.items()}
+            require_one_unit([*beside, *symbols.values()], net.initial)
+            known = dict.fromkeys(net.symbols)
+            symbols = {i: meant_by(name, known) or name for i, name in symbols.items()}
             net.require_settable(symbols.values())
         for name, count in Counter([grid.header[key], *symbols.values()]).items():
             if count > 1:

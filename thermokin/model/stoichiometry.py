@@ -148,8 +148,9 @@ def stoichiometry(net: Network) -> pd.DataFrame:
     """Return the stoichiometry matrix: a row per species, clamped or not, a column per reaction."""
     import pandas as pd
 
-    columns = {name: pd.Series(column, dtype=float) for name, column in net_changes(net).items()}
-    return pd.DataFrame(columns, index=list(net.species)).fillna(0.0)
+    columns = net_changes(net)
+    table = pd.DataFrame(list(columns.values()), list(columns), list(net.species), dtype=float)
+    return table.T.fillna(0.0)
 
 # %% ../../nbs/api/model/stoichiometry.ipynb #50f1bed1
 def conservation_laws(net: Network) -> list[dict[str, int]]:

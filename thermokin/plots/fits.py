@@ -16,6 +16,7 @@ import plotly.graph_objects as go
 from ..errors import unknown
 from ..inference.curves import Series, curves, is_logarithmic
 from ..inference.result import Fit
+from ..io.headers import meant_by
 from ..model.expressions import Floats, evaluate, symbol
 from .style import GREY, colour, figure, text
 
@@ -82,6 +83,20 @@ def _time_axis(fit: Fit) -> dict[str, Any]:
     }
 
 
+def _ends(fit: Fit) -> tuple[float, float]:
+    # Where to draw the times that an axis cannot hold: 0 on a logarithmic one, and infinity.
+    times = np.array([row.time for row in fit.problem.rows])
+    held = times[np.isfinite(times) & (times > 0)]
+    if is_logarithmic(times):
+        return held.min() / 2, 2 * held.max()
+    return 0.0, 1.2 * held.max(initial=1e-9)
+
+
+def _shape(censored: int, time: float, ends: tuple[float, float]) -> str:
+    plain = "circle" if ends[0] <= time <= ends[1] else "diamond"
+    return {-1: "triangle-down", 1: "triangle-up"}.get(censored, plain)
+
+
 def _value_axis(name: str, values: Floats, is_log: bool) -> dict[str, Any]:
     wide = is_log and values.max() > 30 * values.min()
     return {
@@ -90,16 +105,12 @@ def _value_axis(name: str, values: Floats, is_log: bool) -> dict[str, Any]:
     }
 
 # %% ../../nbs/api/plots/fits.ipynb #ac532999
-def _over_time(series: Series, index: int, edge: float, named: bool) -> list[Trace]:
+def _over_time(series: Series, index: int, ends: tuple[float, float], named: bool) -> list[Trace]:
     shared = {"legendgroup": series.condition, "name": text(series.condition)}
-    finite = np.isfinite(series.times)
-    x, (mode, lower, upper) = series.times[finite], series.lines[:, finite]
-    shapes = [
-        {-1: "triangle-down", 1: "triangle-up"}.get(
-            r.censored, "diamond" if r.time > edge else "circle"
-        )
-        for r in series.rows
-    ]
+    finite, edge = np.isfinite(series.times), ends[1]
+    held = finite & (series.times >= ends[0])
+    x, (mode, lower, upper) = series.times[held], series.lines[:, held]
+    shapes = [_shape(row.censored, row.time, ends) for row in series.rows]
     band = {
         "x": np.r_[x, x[::-1]],
         "y": np.r_[lower, upper[::-1]],
@@ -111,7 +122,7 @@ def _over_time(series: Series, index: int, edge: float, named: bool) -> list[Tra
         "y": np.r_[mode, np.nan, [series.lines[0, -1] if not finite[-1] else np.nan] * 2],
     }
     points = {
-        "x": [min(row.time, edge) for row in series.rows],
+        "x": np.clip([row.time for row in series.rows], *ends),
         "y": [row.value for row in series.rows],
     }
     return [
@@ -157,11 +168,16 @@ def fit_panels(fit: Fit, observables: Sequence[str] | None = None, draws: int = 
     """Return a panel for each observable, with a colour for each condition."""
     found, conditions, named = curves(fit, draws), list(fit.problem.conditions), set[str]()
     known = list(dict.fromkeys(series.observable for series in found))
-    panels, time_axis = [], _time_axis(fit)
+    panels, time_axis, ends = [], _time_axis(fit), _ends(fit)
+    headers = {
+        meant_by(header, known): header for header in fit.problem.data["observable"].unique()
+    }
     for name in _chosen(observables, known, "a measured observable", MOST_PANELS):
         members = [series for series in found if series.observable == name]
         rows = [row for series in members for row in series.rows]
-        y = _value_axis(name, np.array([row.value for row in rows]), rows[0].is_log)
+        y = _value_axis(
+            headers.get(name, name), np.array([row.value for row in rows]), rows[0].is_log
+        )
         if len({row.time for row in rows}) == 1:
             panels.append(
                 Panel(
@@ -171,11 +187,10 @@ def fit_panels(fit: Fit, observables: Sequence[str] | None = None, draws: int = 
                 )
             )
             continue
-        traces, times = [], members[0].times
-        edge = times[np.isfinite(times)].max() * (2 if "type" in time_axis else 1.2)
+        traces = []
         for series in members:
             is_new = 1 < len(conditions) <= 12 and series.condition not in named
-            traces += _over_time(series, conditions.index(series.condition), edge, is_new)
+            traces += _over_time(series, conditions.index(series.condition), ends, is_new)
             named.add(series.condition)
         panels.append(Panel(traces, time_axis, y))
     return panels
@@ -183,7 +198,11 @@ def fit_panels(fit: Fit, observables: Sequence[str] | None = None, draws: int = 
 # %% ../../nbs/api/plots/fits.ipynb #b0ffdce1
 def _residual_panels(fit: Fit, observables: Sequence[str] | None = None) -> list[Panel]:
     table, conditions, panels = fit.residuals(), list(fit.problem.conditions), list[Panel]()
-    table["time"] = table["time"].clip(upper=1.2 * table["time"].replace(np.inf, 1e-9).max())
+    ends = _ends(fit)
+    table["shape"] = [
+        _shape(*pair, ends) for pair in zip(table["censored"], table["time"], strict=True)
+    ]
+    table["time"] = table["time"].clip(*ends)
     for name in _chosen(
         observables, list(table["observable"].unique()), "a measured observable", MOST_PANELS
     ):
@@ -196,7 +215,11 @@ def _residual_panels(fit: Fit, observables: Sequence[str] | None = None) -> list
                 "legendgroup": str(label),
             }
             | {
-                "marker": {"color": colour(conditions.index(str(label))), "size": 5},
+                "marker": {
+                    "color": colour(conditions.index(str(label))),
+                    "size": 5,
+                    "symbol": part["shape"],
+                },
                 "showlegend": not panels,
             }
             for label, part in table[table["observable"] == name].groupby("condition", sort=False)
@@ -307,6 +330,7 @@ def _trace_panels(fit: Fit, parameters: Sequence[str] | None = None) -> list[Pan
 
 def _start_panels(fit: Fit) -> list[Panel]:
     heights = fit.starts[np.isfinite(fit.starts)]
+    top = math.log10(10 + np.ptp(heights)) + 0.05 if len(heights) else 1
     trace = {
         "x": np.arange(1, len(heights) + 1),
         "y": 1 + heights[:1] - heights,
@@ -316,7 +340,7 @@ def _start_panels(fit: Fit) -> list[Panel]:
         Panel(
             [trace],
             {"title": "start, best first"},
-            {"title": "1 + log posterior below the best", "type": "log"},
+            {"title": "1 + log posterior below the best", "type": "log", "range": [-0.05, top]},
         )
     ]
 

@@ -233,6 +233,8 @@ def plot_design(design: Design, others: Mapping[str, Design] | None = None) -> g
             "showlegend": True,
         }
         errors.append(_dots(design.rmse_before, np.arange(len(design.rmse)), 0) | before)
+    sizes = np.concatenate([trace["x"] for trace in errors])
+    is_wide = np.nanmax(sizes) > 8 * np.nanmin(sizes)
     time_axis = {
         "title": "time",
         **({"type": "log", "dtick": 1} if finite.max() > 30 * finite.min() > 0 else {}),
@@ -241,7 +243,12 @@ def plot_design(design: Design, others: Mapping[str, Design] | None = None) -> g
         Panel(schedule, time_axis, _names_axis(design.times) | {"automargin": True}),
         Panel(
             errors,
-            {"title": "expected rmse", "type": "log", "dtick": "D2", "tickformat": ".2~g"},
+            {
+                "title": "expected rmse",
+                "type": "log" if is_wide else "linear",
+                "dtick": "D2" if is_wide else None,
+                "tickformat": ".2~g",
+            },
             _names_axis(design.rmse.index),
         ),
     ]

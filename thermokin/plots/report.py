@@ -19,6 +19,9 @@ _SECTIONS = {
     "traces": "Four of the chains",
     "starts": "Where the climbs ended",
 }
+_KEY = """<p><small>Lower and upper bound a 95 % interval. The rmse is the typical error of the
+logarithm, so 0.1 is about 10 %. Sampling is trusted once the effective number of draws (ess) is at
+least 400 and r_hat is below 1.01. D is the mean log variance: lower is better.</small></p>"""
 _STYLE = """
 body {font-family: system-ui, sans-serif; max-width: 70em; margin: 2em auto; padding: 0 1em}
 td, th {padding: 0.15em 0.7em; text-align: right} tr:nth-child(even) {background: #f4f4f4}"""
@@ -26,7 +29,7 @@ td, th {padding: 0.15em 0.7em; text-align: right} tr:nth-child(even) {background
 # %% ../../nbs/api/plots/report.ipynb #e18b6f4c
 def report(fit: Fit, title: str = "thermokin fit") -> str:
     """Return the HTML of a report on `fit`."""
-    parts = [f"<h1>{escape(title)}</h1>", fit._repr_html_()]
+    parts = [f"<h1>{escape(title)}</h1>", fit._repr_html_(), _KEY]
     skipped = {"traces": not fit.is_sampled, "starts": not len(fit.starts)}
     for kind, heading in _SECTIONS.items():
         if not skipped.get(kind):

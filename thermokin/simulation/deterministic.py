@@ -78,12 +78,12 @@ def reported(net: Network, report: str | Iterable[Any] | None, amounts: bool) ->
     return outputs
 
 # %% ../../nbs/api/simulation/deterministic.ipynb #ce97d836
-def _judge(outcome: Floats, conditions: Sequence[str] | None, has_draws: bool) -> None:
+def _judge(outcome: Floats, conditions: Sequence[str], has_draws: bool) -> None:
     failed = np.argwhere(outcome[..., 0] != Status.SOLVED)
     if len(failed):
         draw, condition = failed[0]
         message = cause(outcome[draw, condition])
-        message += f", in condition {conditions[condition]!r}." if conditions else "."
+        message += f", in condition {conditions[condition]!r}." if any(conditions) else "."
         if not has_draws or len(failed) == outcome[..., 0].size:
             raise ThermokinError(f"the simulation failed: {message}")
         count = len(set(failed[:, 0]))
@@ -144,7 +144,7 @@ def simulate(
         parts = [points[part] for part in shares(len(points), 64)]
         solved = parallel_map(partial(run, accuracy=accuracy), parts, executor=executor)
         results, outcome = map(np.concatenate, zip(*solved, strict=True))
-    _judge(outcome, None if conditions is None else list(plans), draws is not None)
+    _judge(outcome, list(plans), draws is not None)
 
     if not np.array_equal(grid, wanted):
         results = results[:, :, order]

@@ -110,12 +110,13 @@ def energetics(
     changed = {name for plan in experiments(net, plans).values() for _, new in plan for name in new}
     found = steps(net, driven, changed - set(net.species))
     two_way = [step for step in found if step.kind == "reversible"]
+    model = equations(net)
     groups = [
         [step.forward for step in found],
         [step.reverse for step in found],
         [step.constant for step in two_way],
         [symbol(name) for name in net.species],
-        [equations(net).measure(name, amount=True) for name in net.species],
+        [model.measure(name, amount=True) for name in net.species],
     ]
     outputs = {
         expr: i for i, expr in enumerate(dict.fromkeys(e for group in groups for e in group))

@@ -25,13 +25,18 @@ __all__ = ['equilibrium']
 
 # %% ../../nbs/api/simulation/equilibrium.ipynb #4d931bde
 def _running(net: Network, found: list[Step]) -> list[Step]:
-    values = dict(net.start)
-    running: list[Step] = []
-    while new := [s for s in found if evaluate(s.forward + s.reverse, values) > 0]:
-        running += new
-        found = [step for step in found if step not in new]
-        values |= {name: values[name] or 1.0 for step in new for name in step.change}
-    return running
+    values, running, waiting = dict(net.start), set[int](), list(range(len(found)))
+    users: dict[str, list[int]] = {name: [] for name in values}
+    for i, step in enumerate(found):
+        for name in names_in(step.forward, step.reverse):
+            users[name].append(i)
+    for i in waiting:  # which grows, as a new species wakes the steps that use it
+        if i not in running and evaluate(found[i].forward + found[i].reverse, values) > 0:
+            running.add(i)
+            for name in [name for name in found[i].change if not values[name]]:
+                values[name] = 1.0
+                waiting += users[name]
+    return [found[i] for i in sorted(running)]
 
 # %% ../../nbs/api/simulation/equilibrium.ipynb #196c4a07
 def _balance(base: Floats, laws: Floats, volumes: Floats, totals: Floats) -> Floats:

@@ -199,7 +199,8 @@ class Molecular:
         armed = start[:, start.shape[1] - len(self.process.jumps) :]
         values = np.column_stack([start[:, :size], np.full(len(start), volume), armed])
         scales = function((*self._own, VOLUME), tuple(self._scales.values()))
-        values[:, list(self._scales)] *= scales(values[:, : size + 1])
+        with np.errstate(over="ignore"):  # a count that is too large is refused later
+            values[:, list(self._scales)] *= scales(values[:, : size + 1])
         return values
 
 # %% ../../nbs/api/simulation/propensities.ipynb #1d6edc42

@@ -170,7 +170,7 @@ class Simulator:
 _CAUSES = {
     Status.TOO_MANY_STEPS: "the solver ran out of steps at time {:g}",
     Status.STUCK: "the solution blows up, or a rate is not a number, at time {:g}",
-    Status.NO_STEADY_STATE: "no steady state was reached by time {:g}",
+    Status.NO_STEADY_STATE: "no steady state was reached by time {:.0e}",
     Status.ENDLESS_EVENTS: "events trigger each other without end at time {:g}",
 }
 

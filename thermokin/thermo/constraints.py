@@ -74,10 +74,10 @@ class Constraints:
     @property
     def formulas(self) -> dict[str, Expr]:
         """Each dependent parameter as a product of powers of the free ones."""
-        formulas = {}
+        formulas, free = {}, set(self.free)
         for name, row, offset in zip(self.names, self.basis, self.offset, strict=True):
-            terms = [(symbol(free), n) for free, n in zip(self.free, row.tolist(), strict=True)]
-            if name not in self.free:
+            if name not in free:
+                terms = [(symbol(self.free[j]), float(row[j])) for j in np.flatnonzero(row)]
                 above = math.exp(offset) * product(p**n for p, n in terms if n > 0)
                 formulas[name] = above / product(p**-n for p, n in terms if n < 0)
         return formulas
@@ -95,9 +95,8 @@ class Constraints:
         return np.asarray(logs - np.linalg.solve(give @ normals.T, excess.T).T @ give)
 
     def __repr__(self) -> str:
-        head = (
-            f"{len(self.cycles)} cycles leave {len(self.free)} of {len(self.names)} parameters free"
-        )
+        cause = "1 cycle leaves" if len(self.cycles) == 1 else f"{len(self.cycles)} cycles leave"
+        head = f"{cause} {len(self.free)} of {len(self.names)} parameters free"
         return "\n".join([head, *(f"{name} = {value}" for name, value in self.formulas.items())])
 
 # %% ../../nbs/api/thermo/constraints.ipynb #987cfcbb
