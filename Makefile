@@ -25,6 +25,7 @@ docs: $(VENV)/.dev  ## run every notebook, and build the site and the README; ne
 
 validate: $(VENV)/.dev  ## the studies, over all their seeds
 	THERMOKIN_STUDY=full $(BIN)/pytest -q -m study -rP --show-capture=stdout
+	THERMOKIN_STUDY=full $(BIN)/nbdev-test nbs/studies/jenkinson.ipynb
 
 bench: $(VENV)/.bench  ## rewrite benchmarks/results; the peers need gfortran, OpenBLAS, a C++ compiler and R's acepack
 	for script in $$(grep -l __main__ benchmarks/*.py); do $(BIN)/python $$script || exit; done
