@@ -41,7 +41,8 @@ def merges(board):
 
 def measure():
     examples, conditions = tk.examples, tk.examples.EGF_ERK_CONDITIONS
-    net, published = examples.model("egf_erk"), examples.egf_erk_as_published()
+    net = examples.model("egf_erk")
+    published = examples.egf_erk_as_published()
     constants = np.geomspace(1e-4, 1e-2, 21)
 
     board = tk.SimulationDashboard(net).set(runs=0).wait()

@@ -27,7 +27,9 @@ def timed(work):
 def best(work, seconds=1.0):
     """Return the least CPU time of one call of `work`, over rounds that fill `seconds`."""
     once = max(timed(work)[0], 1e-6)
-    calls, rounds, end = max(1, int(0.02 / once)), [], time.perf_counter() + seconds
+    calls = max(1, int(0.02 / once))
+    rounds = []
+    end = time.perf_counter() + seconds
     while len(rounds) < 3 or time.perf_counter() < end:
         rounds.append(timed(lambda: [work() for _ in range(calls)])[0] / calls)
     return min(rounds)

@@ -78,7 +78,8 @@ def time_table():
         known_table(case, 0, extra=extra)[0]
         for case, extra in [("three groups", 1), ("product and long sum", 0)]
     )
-    related, free = first.join(second.add_suffix("b")), known_table("all free", 0, extra=10)[0]
+    related = first.join(second.add_suffix("b"))
+    free = known_table("all free", 0, extra=10)[0]
     epo, candidates = examples.epo_problem(), examples.egf_erk_candidates()
     jobs = {
         "`mota`, 200 × 20 with five groups": lambda: tk.mota(related, 0, workers=1),

@@ -66,7 +66,8 @@ def draws_of(net, count):
 
 def python(script, *words, **environment):
     """Return the seconds on the clock and on the processor that a fresh Python takes."""
-    command, began = [sys.executable, "-c", script, *map(str, words)], time.perf_counter()
+    command = [sys.executable, "-c", script, *map(str, words)]
+    began = time.perf_counter()
     run = partial(subprocess.check_output, command, env=os.environ | environment)
     seconds, output = harness.timed(run)
     return time.perf_counter() - began, seconds, output
@@ -166,7 +167,8 @@ def mode():
 
 
 def egfr_net():
-    path, times = shared("data/networks/egfr_net.net"), np.linspace(1.2, 120, 100)
+    path = shared("data/networks/egfr_net.net")
+    times = np.linspace(1.2, 120, 100)
     net, conditions = tk.read_model(path), {"control": {}}
     _, whole, output = min(python(FIRST_RESULT, path, 120) for _ in range(2))
     loading, makers = harness.timed(lambda: peers.roadrunner(net, conditions, times))
@@ -199,7 +201,8 @@ def waits():
 
 
 def threads():
-    small, few = tk.examples.model("egf_erk"), tk.examples.EGF_ERK_CONDITIONS
+    small = tk.examples.model("egf_erk")
+    few = tk.examples.EGF_ERK_CONDITIONS
     problem = tk.Problem(small, tk.synthetic_data(small, TIMES, few, seed=0), few)
     (large, conditions), gene = complexes(), tk.examples.model("gene")
     jobs = {

@@ -31,7 +31,8 @@ def equations(net, species, parameter):
 def roadrunner(net, conditions, times):
     import roadrunner
 
-    runner, x0 = roadrunner.RoadRunner(to_sbml(net)), starts(net, conditions)
+    runner = roadrunner.RoadRunner(to_sbml(net))
+    x0 = starts(net, conditions)
     model = runner.model
     assert model.getNumFloatingSpecies() == len(net.species)  # in order, under valid ids
     where = np.array([model.getGlobalParameterIds().index(n) for n in net.parameters], np.int32)
@@ -144,7 +145,8 @@ def pypesto_posterior(model, net, conditions, times, data, rtol):
 
     model.set_timepoints(times)
     model.set_parameter_scale(sundials.ParameterScaling.ln)
-    solver, experiments = model.create_solver(), [sundials.ExpData(model.get()) for _ in data]
+    solver = model.create_solver()
+    experiments = [sundials.ExpData(model.get()) for _ in data]
     solver.set_relative_tolerance(rtol)
     solver.set_absolute_tolerance(rtol * 1e-3)
     solver.set_sensitivity_method(sundials.SensitivityMethod.forward)

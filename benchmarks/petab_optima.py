@@ -35,7 +35,9 @@ def theirs(path, published):
 
     np.random.seed(0)  # noqa: NPY002 (pyPESTO draws its starts from this generator)
     with tempfile.TemporaryDirectory() as folder:
-        problem, spent, values = peers.pypesto_problem(path, Path(folder, "compiled")), 0, []
+        problem = peers.pypesto_problem(path, Path(folder, "compiled"))
+        spent = 0
+        values = []
         optimizer = optimize.FidesOptimizer(verbose=logging.CRITICAL)
         while spent < PEER_SECONDS and len(values) < 128:
             seconds, result = harness.timed(
@@ -57,10 +59,8 @@ def main():
         )
         problem = tk.read_petab(path)
         published = problem.log_likelihood()
-        (each, share, whole), (peer, peer_share, hits) = (
-            ours(problem, published),
-            theirs(path, published),
-        )
+        (each, share, whole) = ours(problem, published)
+        (peer, peer_share, hits) = theirs(path, published)
         over = "" if hits else "over "
         rows.append(
             [

@@ -27,7 +27,8 @@ POINTS, ROUNDS = 101, 5
 
 def sparse_network():
     """Return 750 isomerisations and 750 exchanges among 1,000 species, with random constants."""
-    rng, lines = np.random.default_rng(1), [f"S{i} = 100" for i in range(1000)]
+    rng = np.random.default_rng(1)
+    lines = [f"S{i} = 100" for i in range(1000)]
     for i in range(1500):
         order = 1 + i % 2
         offsets = [0, *rng.choice(np.arange(1, 1000), 2 * order - 1, replace=False)]
@@ -99,7 +100,8 @@ def race(net, until, runs, calls, peers):
     """Return the median events per second of thermokin and then of each peer, taking turns."""
     times = np.linspace(0, until, POINTS)
     reference = tk.gillespie(net, times, max(16, 5 * runs * calls), seed=0, workers=1)
-    mean_events, final = reference.attrs["events"] / len(reference), reference.values[:, -1]
+    mean_events = reference.attrs["events"] / len(reference)
+    final = reference.values[:, -1]
     speeds = []
     for turn in range(1, ROUNDS + 1):
         seeds = range(turn * calls, (turn + 1) * calls)

@@ -53,7 +53,9 @@ def test_a_sampled_fit_is_the_one_that_its_python_makes(problem, settings):
 
 
 def test_a_stale_fit_never_replaces_a_newer_one(problem, monkeypatch):
-    board, finished, release = tk.PriorsDashboard(problem), threading.Event(), threading.Event()
+    board = tk.PriorsDashboard(problem)
+    finished = threading.Event()
+    release = threading.Event()
 
     def late(*arguments, **options):
         result = tk.fit(*arguments, **options)
@@ -139,7 +141,8 @@ def test_identifiability_and_design_are_those_that_their_python_makes():
     assert not board.result.groups
     assert reproduced(board, problem=problem)["result"].verdicts.equals(board.result.verdicts)
 
-    net, conditions = tk.parse_reactions(TRIANGLE), {"low": {}, "high": {"B": 3}}
+    net = tk.parse_reactions(TRIANGLE)
+    conditions = {"low": {}, "high": {"B": 3}}
     board = tk.DesignDashboard(tk.repair(net), conditions, [0.1, 1, np.inf], sigma=0.1)
     assert board.set(condition="high", t1=0.5).design.times["low"][0] == 0.1
     again = reproduced(board, net=tk.repair(net), conditions=conditions)["design"]

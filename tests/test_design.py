@@ -31,7 +31,8 @@ def test_the_forecast_for_a_decay(times, sigma, is_log):
 
 def test_the_forecast_under_a_constraint_matches_scipy():
     net, times = examples.model("binding_square"), [3.0, 30.0, 300.0]
-    matrix, start = tk.stoichiometry(net).to_numpy(float), np.array(list(net.initial.values()))
+    matrix = tk.stoichiometry(net).to_numpy(float)
+    start = np.array(list(net.initial.values()))
 
     def logs(free):
         k = np.exp(basis @ free)
@@ -79,7 +80,8 @@ def test_the_search_matches_brute_force():
 
 
 def test_draws_are_averaged_whatever_the_workers():
-    draws, grid = pd.DataFrame({"k": [0.1, 10]}), np.geomspace(0.01, 100, 41)
+    draws = pd.DataFrame({"k": [0.1, 10]})
+    grid = np.geomspace(0.01, 100, 41)
     options = {"sigma": 0.01, "noise": "normal"}
     found = tk.suggest_design(DECAY, ONLY, grid, 1, 2, draws=draws, workers=1, **options)
     assert found.times["only"] == pytest.approx([0.1, 10], rel=0.3)

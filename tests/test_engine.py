@@ -111,7 +111,8 @@ def test_a_result_does_not_depend_on_its_batch(seed, count):
 def test_compiled_and_interpreted_code_agree_exactly(species, reactions):
     solver_for.cache_clear()
     net = tk.parse_reactions(random_network(1, species, reactions, 3)[0])
-    machine, times = solver_for(equations(net).system()).machine, np.linspace(0, 5, 200)
+    machine = solver_for(equations(net).system()).machine
+    times = np.linspace(0, 5, 200)
     interpreted = tk.simulate(net, times)
     assert not machine.is_compiled
     machine.compile()

@@ -9,7 +9,8 @@ import pytest
 import thermokin as tk
 from thermokin import examples
 
-SQUARE, CONDITIONS = examples.model("binding_square"), examples.BINDING_SQUARE_CONDITIONS
+SQUARE = examples.model("binding_square")
+CONDITIONS = examples.BINDING_SQUARE_CONDITIONS
 TIMES = examples.BINDING_SQUARE_TIMES
 DATA = tk.synthetic_data(SQUARE, TIMES, CONDITIONS, sigma=0.1, seed=0)
 
@@ -244,7 +245,8 @@ def test_an_enzyme_law_keeps_its_haldane_relation():
     vr = 1
     kp = 2
     """
-    net, conditions = tk.parse_reactions(text), {"s": {"S": 9}, "p": {"P": 9}, "low": {"S": 0.5}}
+    net = tk.parse_reactions(text)
+    conditions = {"s": {"S": 9}, "p": {"P": 9}, "low": {"S": 0.5}}
     data = tk.synthetic_data(net, np.geomspace(0.1, 20, 9), conditions, sigma=0.02, seed=0)
     fit = tk.fit(tk.Problem(net, data, conditions, priors={"kf_slow": 0.02}), seed=0)
     np.testing.assert_allclose(fit.draws.eval("vf * kp / (vr * ks) * kr_slow"), 0.02)
@@ -277,7 +279,8 @@ def test_doses_washout_equilibrium_and_unknown_amounts():
 
 
 def test_ratios_to_a_reference_condition():
-    net, times = tk.parse_reactions("A -> ; k\nk = 0.5\nA = 1"), np.array([1.0, 2, 3])
+    net = tk.parse_reactions("A -> ; k\nk = 0.5\nA = 1")
+    times = np.array([1.0, 2, 3])
     data = pd.DataFrame(
         {"condition": "fast", "time": times, "A": np.exp(-1.5 * times) * [1.01, 0.99, 1]}
     )
@@ -290,7 +293,8 @@ def test_ratios_to_a_reference_condition():
 
 @pytest.mark.parametrize("kind", ["lognormal", "loglaplace"])
 def test_a_noise_level_for_each_observable(kind):
-    net, times = tk.parse_reactions("A -> B ; k\nk = 0.5\nA = 1"), np.linspace(0.1, 4, 150)
+    net = tk.parse_reactions("A -> B ; k\nk = 0.5\nA = 1")
+    times = np.linspace(0.1, 4, 150)
     parts = [
         tk.synthetic_data(net, times, None, {s: s}, sigma, seed=1)
         for s, sigma in [("A", 0.02), ("B", 0.3)]
@@ -361,7 +365,8 @@ def test_the_measured_epo_receptor_data(shared, tmp_path):
 
 @pytest.mark.parametrize("kind", ["normal", "lognormal"])
 def test_the_gradient_through_ratios_and_formulas_for_the_noise(kind):
-    net, conditions = tk.parse_reactions("A -> B ; k\nA = 1\nk = 1"), {"a": {}, "b": {"B": 1}}
+    net = tk.parse_reactions("A -> B ; k\nA = 1\nk = 1")
+    conditions = {"a": {}, "b": {"B": 1}}
     data = pd.DataFrame({"condition": "b", "time": [0.5, 1, 2], "B": [3.4, 2.7, 2.1]})
     noise = tk.Noise(kind, "0.1 + level * B")
     problem = tk.Problem(net, data, conditions, noise=noise, relative_to="a", rtol=1e-11)

@@ -192,7 +192,8 @@ def test_a_profile_matches_brute_force_on_the_closed_form():
     logs = np.log(problem.data.pivot(index="time", columns="observable", values="value").to_numpy())
 
     def cost(k1, k2):
-        a, b = np.exp(-k1 * TIMES), k1 / (k2 - k1) * (np.exp(-k1 * TIMES) - np.exp(-k2 * TIMES))
+        a = np.exp(-k1 * TIMES)
+        b = k1 / (k2 - k1) * (np.exp(-k1 * TIMES) - np.exp(-k2 * TIMES))
         return logs.size / 2 * np.log(((np.log([b, 1 - a - b]).T - logs) ** 2).sum())
 
     def profiled(ratio):
@@ -207,7 +208,8 @@ def test_a_profile_matches_brute_force_on_the_closed_form():
 
 
 def test_a_dependent_profile_stays_balanced_and_ignores_the_spelling():
-    net, conditions = examples.model("binding_square"), examples.BINDING_SQUARE_CONDITIONS
+    net = examples.model("binding_square")
+    conditions = examples.BINDING_SQUARE_CONDITIONS
     data = tk.synthetic_data(net, examples.BINDING_SQUARE_TIMES, conditions, sigma=0.2, seed=0)
     orders = [list(net.parameters), list(net.parameters)[::-1]]
     first, second = (tk.Problem(net, data, conditions, estimate=order) for order in orders)
@@ -227,7 +229,8 @@ def test_a_parameter_that_may_be_negative():
     problem = tk.Problem(
         net, data, None, {"y": "A + b"}, ["b"], {"b": tk.Uniform(-1, 1)}, tk.Noise("normal", 0.05)
     )
-    mean, half = (data["value"] - np.exp(-TIMES)).mean(), 1.96 * 0.05 / len(TIMES) ** 0.5
+    mean = (data["value"] - np.exp(-TIMES)).mean()
+    half = 1.96 * 0.05 / len(TIMES) ** 0.5
     found = tk.identifiability(problem, 0, fits=30)
     assert verdicts(found) == {"b": "determined"}
     assert np.allclose(found.profile().intervals, [mean, mean - half, mean + half], atol=5e-4)
@@ -271,7 +274,8 @@ def test_bad_input_is_refused(epo, call, message):
 
 
 def test_the_command(tmp_path, capsys):
-    problem, names = problem_of(FAST, [1, 2, 4, 8]), ("model.txt", "data.csv", "fit.nc", "fits.csv")
+    problem = problem_of(FAST, [1, 2, 4, 8])
+    names = ("model.txt", "data.csv", "fit.nc", "fits.csv")
     model, data, saved, table = (str(tmp_path / name) for name in names)
     (tmp_path / "model.txt").write_text(FAST)
     problem.data.to_csv(data, index=False)

@@ -100,11 +100,13 @@ class Killing(Executor):
 def test_a_dask_cluster_changes_no_ensemble_even_if_a_worker_dies():
     from distributed import Client, LocalCluster
 
-    gene, draws = tk.examples.model("gene"), pd.DataFrame({"k": np.geomspace(0.1, 10, 100)})
+    gene = tk.examples.model("gene")
+    draws = pd.DataFrame({"k": np.geomspace(0.1, 10, 100)})
     alone = tk.gillespie(gene, [10, 50], runs=2000, seed=5, workers=1)
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
-        executor, workers = client.get_executor(pure=False), list(client.run(os.getpid).values())
+        executor = client.get_executor(pure=False)
+        workers = list(client.run(os.getpid).values())
         killing = Killing(executor, lambda: os.kill(workers.pop(), 9))
         for where in (executor, killing):
             shared = tk.gillespie(gene, [10, 50], runs=2000, seed=5, executor=where)

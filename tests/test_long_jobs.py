@@ -18,7 +18,8 @@ FIRST_FORMAT = Path(__file__).parent / "data" / "format_1.nc"
 
 
 def square():
-    net, conditions = examples.model("binding_square"), examples.BINDING_SQUARE_CONDITIONS
+    net = examples.model("binding_square")
+    conditions = examples.BINDING_SQUARE_CONDITIONS
     data = tk.synthetic_data(net, examples.BINDING_SQUARE_TIMES, conditions, seed=0)
     return tk.Problem(net, data, conditions)
 

@@ -138,7 +138,8 @@ def test_the_matrix_w_of_the_paper():
 
 
 def test_the_projection_of_the_paper():
-    published, feasible = tk.examples.egf_erk_as_published(), tk.examples.model("egf_erk")
+    published = tk.examples.egf_erk_as_published()
+    feasible = tk.examples.model("egf_erk")
     plane = tk.constraints(published)
     projected = np.exp(plane.project(np.log([published.parameters[n] for n in plane.names])))
     np.testing.assert_allclose(projected, [feasible.parameters[n] for n in plane.names], rtol=5e-4)

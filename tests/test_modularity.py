@@ -183,11 +183,16 @@ def test_decomposition_of_random_graphs(graph):
 def test_operations_keep_a_valid_junction_tree(graph, data):
     net = network_of(graph)
     graph, fine = tk.undirected_kig(net), tk.modularize(net, "clique")
-    module, species = st.integers(0, len(fine) - 1), st.sampled_from(net.species)
+    module = st.integers(0, len(fine) - 1)
+    species = st.sampled_from(net.species)
     chosen = data.draw(st.lists(module, min_size=2, max_size=4))
-    count, size, hub = data.draw(module) + 1, data.draw(st.integers(1, 6)), data.draw(species)
-    merged, copied = fine.merge(*chosen), fine.copy_species(hub, to=chosen[0])
-    own, conditioned = fine.coarsen(count).copy_species(), tk.modularize(net, given=hub)
+    count = data.draw(module) + 1
+    size = data.draw(st.integers(1, 6))
+    hub = data.draw(species)
+    merged = fine.merge(*chosen)
+    copied = fine.copy_species(hub, to=chosen[0])
+    own = fine.coarsen(count).copy_species()
+    conditioned = tk.modularize(net, given=hub)
     rebuilt = tk.modularize(net, modules=merged.modules)
     for result in [merged, copied, own, conditioned, rebuilt, *fine.levels()]:
         check_tree(result, graph)
@@ -256,7 +261,8 @@ def rewritten(net, reading):
 @pytest.mark.parametrize("reading", ["written", "split", "split_modifiers"])
 def test_red_cell_readings(red_cell, expected, reading):
     net, known = rewritten(red_cell, reading), expected["readings"][reading]
-    graph, found = tk.kig(net, as_written=True), tk.modularize(net, as_written=True)
+    graph = tk.kig(net, as_written=True)
+    found = tk.modularize(net, as_written=True)
     assert (len(graph), len(graph.edges)) == (45, known["directed_edges"])
     assert len(tk.undirected_kig(net, as_written=True).edges) == known["undirected_edges"]
     assert sorted(map(sorted, found.modules)) == sorted(known["mpd"])

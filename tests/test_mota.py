@@ -27,7 +27,9 @@ def plain_ace(y, xs, half=3):
     def standard(values):
         return (values - values.mean()) / values.std()
 
-    response, terms, before = standard(rankdata(y, "ordinal")), np.zeros(xs.shape), np.inf
+    response = standard(rankdata(y, "ordinal"))
+    terms = np.zeros(xs.shape)
+    before = np.inf
     for sweep in range(20):
         if sweep:
             response = standard(smooth(terms.sum(axis=0), y))
@@ -64,7 +66,8 @@ def test_the_test_function_is_the_plain_procedure():
     rng = np.random.default_rng(0)
     columns = rng.normal(size=(3, 120))
     columns[0] += columns[1] ** 2
-    samples, curves = np.array([rng.permutation(120)[:60] for _ in range(8)], np.uint32), []
+    samples = np.array([rng.permutation(120)[:60] for _ in range(8)], np.uint32)
+    curves = []
     for sample in samples:
         part = columns[:, sample]
         response, terms, _ = plain_ace(part[0], part[1:])

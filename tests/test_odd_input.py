@@ -432,10 +432,8 @@ def test_names_stay_text_in_dashboards_and_their_python(net, problem):
 
 
 def test_names_stay_text_in_what_commands_write(net, problem, capsys):
-    model, conditions = (
-        written(ODD_MODEL, "model.txt"),
-        written(f"condition,{A}\n{LOW},\n{HIGH},20"),
-    )
+    model = written(ODD_MODEL, "model.txt")
+    conditions = written(f"condition,{A}\n{LOW},\n{HIGH},20")
     problem.data.to_csv("data.csv", index=False)
     pd.DataFrame({P: np.arange(1, 21), Q: np.arange(1, 21) ** 2}).to_csv("fits.csv", index=False)
     stated = [model, "data.csv", "--conditions", conditions, f"--driven={odd('c')}"]

@@ -10,7 +10,8 @@ from thermokin.inference import priors as p
 from thermokin.inference.diagnostics import diagnose
 
 DECAY = tk.parse_reactions("A -> B ; k\nA = 1\nk = 0.7")
-TIMES, VALUES = np.array([0.5, 1, 2, 3]), np.array([0.75, 0.45, 0.3, 0.1])
+TIMES = np.array([0.5, 1, 2, 3])
+VALUES = np.array([0.75, 0.45, 0.3, 0.1])
 TABLE = pd.DataFrame({"time": TIMES, "A": VALUES})
 
 
@@ -113,18 +114,21 @@ def test_the_noise_level_is_integrated_out():
 def test_the_posterior_of_the_paper_is_its_equation_21(as_printed):
     from scipy.special import erfc
 
-    net, conditions = tk.examples.model("egf_erk"), tk.examples.EGF_ERK_CONDITIONS
+    net = tk.examples.model("egf_erk")
+    conditions = tk.examples.EGF_ERK_CONDITIONS
     times = tk.examples.EGF_ERK_TIMES
     data = tk.synthetic_data(net, times, conditions, seed=0)
     priors = tk.paper_priors(net, tk.Arrhenius(-5.1, 1.9, 0.74), tk.InverseGamma(3, 1), as_printed)
     problem = tk.Problem(net, data, conditions, priors=priors, rtol=1e-9)
-    y, s = np.log(data.value.to_numpy()).reshape(4, 7, 13), tk.stoichiometry(net).to_numpy()
+    y = np.log(data.value.to_numpy()).reshape(4, 7, 13)
+    s = tk.stoichiometry(net).to_numpy()
 
     def equation(theta):
         kappa = problem.space.spread_out(theta)
         model = net.with_values(dict(zip(problem.estimated, np.exp(kappa), strict=True)))
         x = tk.simulate(model, times[:-1], conditions, rtol=1e-10).to_numpy()
-        forward, gap = kappa[::2], kappa[::2] - kappa[1::2] - y[:, -1].mean(axis=0) @ s
+        forward = kappa[::2]
+        gap = kappa[::2] - kappa[1::2] - y[:, -1].mean(axis=0) @ s
         omega = np.log(erfc((0.74 / 1.9 + (forward + 5.1) / 0.74) / 2**0.5)) + forward / 1.9
         psi = 2 / 4 + gap @ np.linalg.pinv(s.T @ s) @ gap
         phi = 2 + ((y[:, :-1] - np.log(x)) ** 2).sum()
@@ -144,7 +148,8 @@ def test_diagnostics_agree_with_arviz(memory):
 
     noise = np.random.default_rng(1).standard_t(4, (8, 1000))
     chains = np.exp(lfilter([0.1], [1, -memory], noise)).round(2)  # skewed, and with ties
-    dataset, ours = xr.Dataset({"x": (("chain", "draw"), chains)}), diagnose(chains[..., None])
+    dataset = xr.Dataset({"x": (("chain", "draw"), chains)})
+    ours = diagnose(chains[..., None])
     assert ours.r_hat == pytest.approx(arviz.rhat(dataset).x.item(), abs=1e-4)
     assert ours.bulk == pytest.approx(arviz.ess(dataset).x.item(), rel=0.01)
     assert ours.tail == pytest.approx(arviz.ess(dataset, method="tail").x.item(), rel=0.01)

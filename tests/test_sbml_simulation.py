@@ -192,7 +192,8 @@ def test_level_2_means_the_same_as_level_3(shared):
         # Level 2 has no events at time 0, and libsbml drops them without a word.
         if net.unsupported or "T0" in case.testTags or not document.setLevelAndVersion(2, 4):
             continue
-        older, compared = parse_sbml(libsbml.writeSBMLToString(document)), compared + 1
+        older = parse_sbml(libsbml.writeSBMLToString(document))
+        compared = compared + 1
         names = [*net.species, *(name for name in net.parameters if name in older.symbols)]
         results = (tk.simulate(each, [0, 0.5, 2], report=names) for each in (net, older))
         np.testing.assert_allclose(*results, rtol=1e-5, atol=1e-12, err_msg=case.case)

@@ -55,10 +55,12 @@ def assert_distribution(sample, pmf):
 
 
 def test_the_generator_and_its_logarithm_match_numpy():
-    memory, sources = new_memory(np.zeros(16), 8), [np.random.SFC64(seed) for seed in range(8)]
+    memory = new_memory(np.zeros(16), 8)
+    sources = [np.random.SFC64(seed) for seed in range(8)]
     states = [source.state["state"]["state"] for source in sources]
     memory.view(np.uint64)[random.STREAM : random.STREAM + 4] = np.transpose(states)
-    draw, drawn = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(random.generator(8)[1]), []
+    draw = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(random.generator(8)[1])
+    drawn = []
     for _ in range(20_000):
         draw(memory.ctypes.data, 0)
         drawn.append(memory[[random.UNIFORM, random.EXPONENTIAL]])
@@ -76,7 +78,8 @@ def dsmts_misses(folder, seed, method):
     mu, sigma = (expected[[f"{x}-{kind}" for x in names]].to_numpy() for kind in ("mean", "sd"))
     assert (runs[:, sigma == 0] == mu[sigma == 0]).all()
     deviation = (runs - mu)[:, sigma > 0] / sigma[sigma > 0]
-    z, y = math.sqrt(n) * deviation.mean(0), math.sqrt(n / 2) * ((deviation**2).mean(0) - 1)
+    z = math.sqrt(n) * deviation.mean(0)
+    y = math.sqrt(n / 2) * ((deviation**2).mean(0) - 1)
     return (abs(z) > 3).sum() + (abs(y) > 5).sum() * (folder.name != "00003")
 
 
@@ -171,7 +174,8 @@ def test_a_balanced_closed_network_settles_to_its_product_form(method):
     # A binding square whose cycle balances: 1 * 2 = 10 * 0.2.
     text = "R + A <-> RA ; 1, 1 \n RA + B <-> RAB ; 1, 2 \n"
     text += "R + B <-> RB ; 1, 10 \n RB + A <-> RAB ; 5, 1"
-    net, volume = tk.parse_reactions(text + "\n R = 2 \n A = 3 \n B = 2.5"), 2
+    net = tk.parse_reactions(text + "\n R = 2 \n A = 3 \n B = 2.5")
+    volume = 2
     ra, rb, rab = np.indices((5, 5, 5)).reshape(3, -1)
     counts = [4 - ra - rb - rab, 6 - ra - rab, 5 - rb - rab, ra, rb, rab]
     means = volume * np.array([1, 1, 1, 1, 0.1, 0.5])

@@ -9,7 +9,8 @@ import thermokin as tk
 from thermokin import examples
 
 pytestmark = pytest.mark.study
-SQUARE, CONDITIONS = examples.model("binding_square"), examples.BINDING_SQUARE_CONDITIONS
+SQUARE = examples.model("binding_square")
+CONDITIONS = examples.BINDING_SQUARE_CONDITIONS
 TIMES = examples.BINDING_SQUARE_TIMES
 
 

@@ -132,7 +132,8 @@ def write_page(path: Path, markdown: str, order: int) -> tuple[str, str]:
 
 def reference(titles: dict[Path, tuple[str, str]]) -> str:
     """Return the page that lists the source notebooks, and the public names in each."""
-    stub, public = (ROOT / "thermokin" / "__init__.pyi").read_text(encoding="utf-8"), {}
+    stub = (ROOT / "thermokin" / "__init__.pyi").read_text(encoding="utf-8")
+    public = {}
     for module, name in re.findall(r"^from \.(\S+) import (\w+)", stub, re.M):
         public.setdefault(module.replace(".", "/"), []).append(name)
     lines = ["# Reference", "> The source notebooks, from which every module is exported", ""]
@@ -157,7 +158,8 @@ def main(folder: Path, patterns: list[str]) -> int:
     site = shutil.copytree(ROOT / "nbs", folder / "nbs", ignore=shutil.ignore_patterns(".*"))
     shutil.copytree(ROOT / "benchmarks" / "results", folder / "benchmarks" / "results")
     shutil.copy(str(files("plotly") / "package_data" / "plotly.min.js"), site)
-    notebooks, index = sorted(site.rglob("*.ipynb")), (site / "index.ipynb").read_text("utf-8")
+    notebooks = sorted(site.rglob("*.ipynb"))
+    index = (site / "index.ipynb").read_text("utf-8")
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(PRELOADED)
     titles, failed = {}, []

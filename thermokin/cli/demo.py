@@ -24,7 +24,8 @@ def run(args: Namespace) -> int:
     print(
         "Fitting EGF/ERK to synthetic data. The first run after installing compiles for a while.\n"
     )
-    truth, conditions = tk.examples.model("egf_erk"), tk.examples.EGF_ERK_CONDITIONS
+    truth = tk.examples.model("egf_erk")
+    conditions = tk.examples.EGF_ERK_CONDITIONS
     data = tk.synthetic_data(
         truth, tk.examples.EGF_ERK_TIMES, conditions, sigma=0.3, seed=args.seed
     )

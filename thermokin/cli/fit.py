@@ -78,10 +78,8 @@ def problem_from(args: Namespace) -> tk.Problem:
         observables[name.strip()] = formula
     net.require_settable(args.fix or ())
     fixed = {name: net.start[name] for name in args.fix or ()}
-    data, noise = (
-        tk.read_data(args.data, args.sheet),
-        tk.Noise(args.noise or "lognormal", each=bool(args.each)),
-    )
+    data = tk.read_data(args.data, args.sheet)
+    noise = tk.Noise(args.noise or "lognormal", each=bool(args.each))
     return tk.Problem(
         net, data, args.conditions, observables, args.estimate, fixed, noise, args.driven
     )

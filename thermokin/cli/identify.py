@@ -77,7 +77,8 @@ def _estimates(path: str, sheet: str | None) -> pd.DataFrame:
     from thermokin.io.grids import read_grid
     from thermokin.io.tables import IGNORED
 
-    grid, rows = read_grid(path, _names_parameters, "the names of parameters", sheet), []
+    grid = read_grid(path, _names_parameters, "the names of parameters", sheet)
+    rows = []
     named = [i for i, name in enumerate(grid.header) if not IGNORED.fullmatch(name)]
     for row, cells in grid.rows:
         with located(grid.place(row)):

@@ -67,7 +67,8 @@ def run(args: Namespace) -> int:
         raise tk.ThermokinError(f"end {args.output} with .xml, or with .txt for a reaction list.")
     if (until := args.keep_dynamics) is not None and not 0 < until < math.inf:
         raise tk.ThermokinError("--keep-dynamics takes the last time to compare, above 0.")
-    net, weights = tk.read_model(args.model), dict(map(_weight, args.weights))
+    net = tk.read_model(args.model)
+    weights = dict(map(_weight, args.weights))
     if until:
         new = tk.repair(
             net, args.fixed, args.driven, weights, "dynamics", np.linspace(0, until, 101)

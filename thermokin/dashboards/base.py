@@ -164,7 +164,9 @@ class Dashboard:
         self.charts: dict[str, Chart] = {}
         self.error = ""
         self.summary, self.status = widgets.HTML(), widgets.HTML()
-        self._alert, self._listing, self.view = widgets.HTML(), widgets.HTML(), widgets.VBox()
+        self._alert = widgets.HTML()
+        self._listing = widgets.HTML()
+        self.view = widgets.VBox()
         self._lock, self._depth = threading.RLock(), 0
         self._handlers: dict[str, Callable[[], object]] = {}
         self._turn, self._stopped = 0, False

@@ -143,7 +143,9 @@ class CyclesDashboard(ModelDashboard):
 
     def _draw(self, net: Network) -> None:
         self._cancel()
-        self.report, self._repaired, self._changes.value = audit(net, self._driven), "", ""
+        self.report = audit(net, self._driven)
+        self._repaired = ""
+        self._changes.value = ""
         # A model that never settles takes long to prove it, so after a failure we do not wait.
         if self._has_failed:
             self._plot("")
@@ -169,7 +171,8 @@ class CyclesDashboard(ModelDashboard):
         self.flows: Any = None if self._has_failed else flows
         note = flows if self._has_failed else ""
         if not self._has_failed:
-            flux, steps = flows["flux"].to_numpy(), flows["step"].to_numpy().tolist()
+            flux = flows["flux"].to_numpy()
+            steps = flows["step"].to_numpy().tolist()
             least = 1e-6 * abs(np.nan_to_num(flows["forward"])).max(initial=1e-290)
             panels.append(
                 _bars(

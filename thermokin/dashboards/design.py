@@ -95,7 +95,8 @@ class DesignDashboard(Dashboard):
 
     def optimize(self) -> Self:
         """Search in the background for the times of least D, with no more samples than now."""
-        conditions, count = self._first.conditions, min(map(len, self._first.times.values()))
+        conditions = self._first.conditions
+        count = min(map(len, self._first.times.values()))
         options: dict[str, Any] = {
             "n_conditions": len(conditions),
             "n_times": count,
@@ -120,10 +121,8 @@ class DesignDashboard(Dashboard):
     def _place(self) -> None:
         planned = self._times[self._chosen()[0]]
         for i in range(len(self.controls) - 1):
-            slider, is_movable = (
-                self.controls[f"t{i + 1}"],
-                i < len(planned) and 0 < planned[i] < math.inf,
-            )
+            slider = self.controls[f"t{i + 1}"]
+            is_movable = i < len(planned) and 0 < planned[i] < math.inf
             slider.layout.display = None if is_movable else "none"
             if is_movable:
                 put(slider, planned[i])

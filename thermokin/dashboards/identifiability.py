@@ -56,7 +56,8 @@ class IdentifiabilityDashboard(Dashboard):
     def __init__(self, problem: Problem | Fit, seed: int = 0, **options: Any) -> None:
         super().__init__()
         self._options: dict[str, Any] = {"seed": seed, **options}
-        self.result, self.fixed = identifiability(problem, **self._options), dict[str, float]()
+        self.result = identifiability(problem, **self._options)
+        self.fixed = dict[str, float]()
         self._history = [(self.result, self.fixed)]
         self.charts = {"groups": Chart(), "surface": Chart()}
         self._table, names = widgets.HTML(), self.result.problem.estimated
@@ -130,7 +131,8 @@ class IdentifiabilityDashboard(Dashboard):
 
     def _restore(self) -> None:
         found, self.fixed = self._history[-1]
-        self.result, self.buttons["Undo"].disabled = found, len(self._history) == 1
+        self.result = found
+        self.buttons["Undo"].disabled = len(self._history) == 1
         self.controls["parameter"].value = [*found.suggestions, *found.problem.free][0]
         largest = max(found.groups, key=len, default=frozenset[str]())
         self.controls["axes"].value = found.members(largest)[-3:]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import asdict
+from functools import partial
 from typing import Any, Self
 
 import ipywidgets as widgets
@@ -108,10 +109,8 @@ class PriorsDashboard(Dashboard):
         }
         for name, (label, options) in menus.items():
             self._control(name, labelled(widgets.Dropdown, label, options=options), self._aim)
-        by_shape, by_range = (
-            (lambda: self._tune_constants(_SHAPE)),
-            (lambda: self._tune_constants(_RANGE)),
-        )
+        by_shape = partial(self._tune_constants, _SHAPE)
+        by_range = partial(self._tune_constants, _RANGE)
         for name, (label, hint) in _SLIDERS.items():
             slider = labelled(
                 widgets.FloatSlider,
@@ -142,15 +141,14 @@ class PriorsDashboard(Dashboard):
         method = labelled(
             widgets.Dropdown, "method", options={"until converged": "auto", "MEM": "mem"}
         )
-        defaults, fields = asdict(MEM()), [self._control("method", method, reveal)]
+        defaults = asdict(MEM())
+        fields = [self._control("method", method, reveal)]
         for name, value in {"budget": 1_000_000, **defaults}.items():
             kind = widgets.IntText if isinstance(value, int) else widgets.FloatText
             fields.append(self._control(name, labelled(kind, name.replace("_", " "), value=value)))
         reveal()
-        sample, stop = (
-            self._button("Sample", self.sample, button_style="primary"),
-            self._button("Stop", self.stop, disabled=True),
-        )
+        sample = self._button("Sample", self.sample, button_style="primary")
+        stop = self._button("Stop", self.stop, disabled=True)
         return [heading("Full posterior"), *fields, row(sample, stop), self.status]
 
     @property
@@ -182,7 +180,8 @@ class PriorsDashboard(Dashboard):
         """Start the chosen method in the background. `wait` waits for it, and `stop` ends it."""
         with self._change():
             method: str | MEM = "auto"
-            budget, problem = self.controls["budget"].value, self._tuned(self.priors)
+            budget = self.controls["budget"].value
+            problem = self._tuned(self.priors)
             how = f"budget={budget}"
             if self.controls["method"].value == "mem":
                 method = MEM(**{name: self.controls[name].value for name in asdict(MEM())})

@@ -103,7 +103,9 @@ class SimulationDashboard(ModelDashboard):
         until, volume, count, names = (
             self.controls[n].value for n in ("until", "volume", "runs", "species")
         )
-        times, seed, names = np.linspace(0, until, _POINTS), self._seed, names or net.species[:1]
+        times = np.linspace(0, until, _POINTS)
+        seed = self._seed
+        names = names or net.species[:1]
         report = list(dict.fromkeys([*net.species, *names]))
         curves = simulate(net, times, report=report, amounts=True)
         self.curves, self.runs = curves, None
@@ -136,7 +138,8 @@ class SimulationDashboard(ModelDashboard):
 
     def _plot(self, names: Any, runs: Any, volume: float) -> None:
         self.runs, panels = runs, list[Panel]()
-        times, known = self.curves["time"].to_numpy(), self.curves["species"].to_numpy().tolist()
+        times = self.curves["time"].to_numpy()
+        known = self.curves["species"].to_numpy().tolist()
         for i, name in enumerate(names):
             lines = {"x": times, "mode": "lines"}
             curve = {"y": self.curves.to_numpy()[:, known.index(name)], "name": "rate equations"}

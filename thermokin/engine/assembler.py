@@ -110,7 +110,8 @@ def _translate(
 ) -> int:
     # `places` has the operand for each row. All are in memory at the start, and again at the end.
     scratch = 31 if wide else 15
-    cache, operands = np.zeros((4, scratch), np.int64), np.zeros(_NONE + 1, np.int64)
+    cache = np.zeros((4, scratch), np.int64)
+    operands = np.zeros(_NONE + 1, np.int64)
     cache[_ROW], operands[_T] = -1, scratch
     add, multiply, copy = len(book) - 3, len(book) - 2, len(book) - 1
     for line in range(len(block)):
@@ -181,11 +182,14 @@ def assemble(
     lines = np.concatenate([np.empty((0, 5), np.int32), *blocks])
     is_other = _BOOK[lines[:, 0], 0, 0] == 0
     tables = np.zeros((is_other.sum(), 2, 5), np.int32)
-    tables[:, 0], tables[:, 1, 0] = lines[is_other] * [1, *[lanes] * 4], len(OPCODES)
+    tables[:, 0] = lines[is_other] * [1, *[lanes] * 4]
+    tables[:, 1, 0] = len(OPCODES)
     calls = np.full((len(tables), 2), other, np.int64)
     calls[:, 1] = tables.ctypes.data + 40 * np.arange(len(tables))
     called = np.cumsum(is_other) - is_other
-    code, starts, line = np.empty(_LONGEST * lanes // 4 * len(lines), np.uint8), [0], 0
+    code = np.empty(_LONGEST * lanes // 4 * len(lines), np.uint8)
+    starts = [0]
+    line = 0
     for block in blocks:
         starts.append(_function(code, starts[-1], block, _BOOK, lanes, wide, calls[called[line] :]))
         line += len(block)

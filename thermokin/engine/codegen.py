@@ -250,7 +250,9 @@ class Machine:
     def __init__(self, program: Program, kernels: Sequence[Kernel], lanes: int = LANES) -> None:
         parts = {id(block): _apart(block) for kernel in kernels for block in kernel}
         self.kernels = [[part for b in kernel for part in parts[id(b)]] for kernel in kernels]
-        self.lanes, self.template, self.visible = lanes, program.template(), program.visible
+        self.lanes = lanes
+        self.template = program.template()
+        self.visible = program.visible
         self.is_compiled = False
         self._lock = threading.Lock()
         self._code: list[Any] = []  # owns the memory that `calls` points to

@@ -29,7 +29,8 @@ class _Routine:
         matrix, self.size, first = (
             build.zext(build.load(build.gep(table, [_WORD(i)])), _WORD) for i in (1, 2, 3)
         )
-        self.matrix, self.vector = build.gep(memory, [matrix]), build.gep(memory, [first])
+        self.matrix = build.gep(memory, [matrix])
+        self.vector = build.gep(memory, [first])
         self.zero, self.one = vector([0.0] * lanes), vector([1.0] * lanes)
         fused = f"llvm.fmuladd.v{lanes}f64"
         self._fused = module.globals.get(fused) or ir.Function(

@@ -33,7 +33,8 @@ def _source(file: Path, package: Path) -> tuple[bytes, list[Path]]:
 
 @cache
 def _digest(module: str) -> str:
-    files, digest = [Path(sys.modules[module].__file__ or "")], hashlib.sha256()
+    files = [Path(sys.modules[module].__file__ or "")]
+    digest = hashlib.sha256()
     package = files[0].parents[max(module.count(".") - 1, 0)]
     for file in files:
         text, imported = _source(file, package)

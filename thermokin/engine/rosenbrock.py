@@ -161,7 +161,8 @@ class _Stages:
         per_step = {m: program.emit("div", m, SIZE) for m in {self.m[i] for i in self.own}}
         matrix = {place: row for place, row in self.minus_j.items() if place[1] >= 0}
         for i in self.own:
-            diagonal, shift = matrix.get((i, i), NOTHING_ROW), program.constant(1 / _GAMMA)
+            diagonal = matrix.get((i, i), NOTHING_ROW)
+            shift = program.constant(1 / _GAMMA)
             matrix[i, i] = program.emit("fma", per_step[self.m[i]], shift, diagonal)
         matrix |= zip(self.law_places, program.compute(self.law_entries, self.inputs), strict=True)
         factors = write_factor(program, matrix, self.n)
@@ -261,7 +262,8 @@ class Stepper:
         leaves = [*system.states, *system.constants]
         slots = dict(zip(leaves, program.rows(len(leaves), visible=True), strict=True))
         armed = program.rows(len(system.jumps), visible=True)
-        old, curve = program.rows(n, visible=True), program.rows(4 * n, visible=True)
+        old = program.rows(n, visible=True)
+        curve = program.rows(4 * n, visible=True)
         live = program.rows(2 * len(watched), visible=True)
 
         stages = _Stages(program, system, slots)

@@ -57,7 +57,8 @@ def _start(
     model: Model, job: Job, template: Floats, lanes: int, budget: int
 ) -> tuple[int, Floats, Integers, Floats]:
     memory = new_memory(template, lanes)
-    counts, clocks = np.zeros((lanes + 1, COUNTS), np.int64), np.zeros((lanes + 1, CLOCKS))
+    counts = np.zeros((lanes + 1, COUNTS), np.int64)
+    clocks = np.zeros((lanes + 1, CLOCKS))
     return advance(model, job, memory, counts, clocks, budget), memory, counts, clocks
 
 # %% ../../nbs/api/engine/solver.ipynb #26695a0b

@@ -95,7 +95,8 @@ class Sampler:
         results = np.empty((count, len(request.job.times), len(request.report)))
         job = request.job._replace(first=runs.start, results=results)
         memory = new_memory(machine.template, lanes)
-        log, logs = np.empty(((self._budget + LONGEST_BURST) * request.logged, 2)), []
+        log = np.empty(((self._budget + LONGEST_BURST) * request.logged, 2))
+        logs = []
         notes, tally = np.zeros((lanes, NOTES)), np.zeros(TALLIES, np.int64)
         tree = new_tree(len(layout.links.terms))
         state = State(memory, memory.view(np.uint64), notes, tally, tree, log)

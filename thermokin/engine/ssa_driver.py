@@ -115,7 +115,9 @@ def _refresh(model: Model, state: State, lane: int) -> int:
 
 @jit_inner
 def _report(model: Model, job: Job, state: State, lane: int) -> None:
-    memory, run, due = state.memory, int(state.notes[lane, RUN]), int(state.notes[lane, _DUE])
+    memory = state.memory
+    run = int(state.notes[lane, RUN])
+    due = int(state.notes[lane, _DUE])
     while due < len(job.times) and job.times[due] <= memory[NOW, lane]:
         run_kernel(model.calls, Kernel.OBSERVE.value, memory)
         for i in range(len(model.report)):

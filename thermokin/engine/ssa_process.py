@@ -54,7 +54,8 @@ def propensity_of(channel: Propensity, slots: Sequence[Expr]) -> tuple[Expr, Exp
     """Return the propensity of `channel`, and the rate that it loses for lack of reactants."""
     factors = [slots[slot] - offset for slot, offset in channel.factors]
     enough = product(apply("le", least, slots[slot]) for slot, least in channel.needs)
-    usable, wanted = product([checked(channel.law), *factors]), product([channel.law, *factors])
+    usable = product([checked(channel.law), *factors])
+    wanted = product([channel.law, *factors])
     return apply("if", enough, usable, 0), apply("if", enough, 0, wanted)
 
 # %% ../../nbs/api/engine/ssa_process.ipynb #aef5597f

@@ -204,7 +204,8 @@ class Layout:
         return self.rows | dict(zip(fixed, rows, strict=True))
 
     def _write_losses(self, computed: _Computed, inputs: Mapping[Expr, int]) -> None:
-        emit, channels = self.program.emit, [j for j in computed if j in self.losses]
+        emit = self.program.emit
+        channels = [j for j in computed if j in self.losses]
         rows = self.program.compute([computed[j][1] for j in channels], inputs)
         for j, row in zip(channels, rows, strict=True):
             emit("max", emit("mul", row, ACTIVE), self.losses[j], out=self.losses[j])
@@ -231,7 +232,8 @@ class Layout:
         return _links(process, terms, reads), singles
 
     def _write_calm(self, limit: Expr, conditions: list[Expr], armed: range) -> int:
-        program, on_counts = self.program, depending_on(self._changing, [limit, *conditions])
+        program = self.program
+        on_counts = depending_on(self._changing, [limit, *conditions])
         calm = ZERO_ROW if limit in on_counts else FIRED
         for was_true, condition in zip(armed, conditions, strict=True):
             if condition in on_counts:

@@ -58,7 +58,8 @@ def _add_up(tree: Tree, memory: Floats) -> None:
         tree.blocks[block] = _sum(tree.rates, block * width, width)
     for group in range(len(tree.groups)):
         tree.groups[group] = _sum(tree.blocks, group * width, width)
-    memory[TOTAL, 0], tree.wear[0] = _sum(tree.groups, 0, len(tree.groups)), 0.0
+    memory[TOTAL, 0] = _sum(tree.groups, 0, len(tree.groups))
+    tree.wear[0] = 0.0
 
 
 @jit_inner

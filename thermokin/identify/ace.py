@@ -177,7 +177,9 @@ def consistency(
     (k, rows), (repeats, n) = chosen.shape, samples.shape
     first, half = 0 if of_all else k, max(1, min(WINDOW // 2, n // 6))
     orders, curves = np.empty((k + 1, n), np.uint32), np.empty((k + 1, n))
-    counts, rest, sums = np.empty(rows + 1, np.uint32), np.empty(n), np.empty(n + 1)
+    counts = np.empty(rows + 1, np.uint32)
+    rest = np.empty(n)
+    sums = np.empty(n + 1)
     totals = np.zeros((len(candidates), k + 1 - first, n))
     for sample in samples:
         for j in range(k):

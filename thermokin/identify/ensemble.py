@@ -29,7 +29,8 @@ _FITS_IN_A_TASK = 10
 # %% ../../nbs/api/identify/ensemble.ipynb #4abe56a3
 def _probe(likelihood: Posterior, best: Floats, job: tuple[int, int]) -> Floats:
     j, side = job
-    column, width = partial(np.take, indices=[j], axis=1), likelihood.space.widths[j]
+    column = partial(np.take, indices=[j], axis=1)
+    width = likelihood.space.widths[j]
     return np.append(
         *pulled_fit(likelihood, best, column, best[j] + 1.1 * side * TENFOLD * width, 0.05 * width)
     )
@@ -43,7 +44,8 @@ def _cuts(tops: Tops, theta: Floats, errors: Floats) -> list[tuple[int, float]]:
         gaps = np.diff(ordered[:, j])
         for i in np.argsort(-gaps)[:4]:
             if gaps[i] > max(3 * errors[j], 1e-3) * widths[j]:
-                middle, column = ordered[i, j] + gaps[i] / 2, partial(np.take, indices=[j], axis=1)
+                middle = ordered[i, j] + gaps[i] / 2
+                column = partial(np.take, indices=[j], axis=1)
                 sides = (
                     pulled_fit(tops.likelihood, start, column, middle, gaps[i] / 100)
                     for start in ordered[i : i + 2]
@@ -116,7 +118,8 @@ def ensemble(
     pairs = np.stack([known[nearest], anchors], axis=1)
     parts = [pairs[part] for part in shares(count, count // _FITS_IN_A_TASK)]
     ends = np.vstack(parallel_map(partial(_anchored, likelihood), parts, workers, executor))
-    theta, costs = ends[:, :-1], max(tops.heights.max(), ends[:, -1].max()) - ends[:, -1]
+    theta = ends[:, :-1]
+    costs = max(tops.heights.max(), ends[:, -1].max()) - ends[:, -1]
     # The springs themselves cost a little in every soft direction, which adds up in a large model.
     kept = is_near(theta) & (costs < COMPARABLE + np.quantile(costs.clip(max=1e9), 0.25))
     allowed = np.vstack([known, theta[kept & (costs < COMPARABLE)]])

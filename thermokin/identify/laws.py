@@ -58,7 +58,9 @@ def power_laws(table: pd.DataFrame) -> list[PowerLaw]:
         name for name in table.columns if (table[name] > 0).all() and table[name].nunique() > 1
     ]
     logs = np.log(table[names].to_numpy(float))
-    centred, kept, laws = logs - logs.mean(axis=0), list[int](), list[PowerLaw]()
+    centred = logs - logs.mean(axis=0)
+    kept = list[int]()
+    laws = list[PowerLaw]()
     for i in reversed(range(len(names))):
         exponents = np.eye(len(names))[i]
         exponents[kept] = -np.linalg.lstsq(centred[:, kept], centred[:, i])[0]

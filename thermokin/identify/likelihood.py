@@ -155,10 +155,8 @@ class _Pulled(Posterior):
         return np.asarray(self.plain(theta, for_mode) - (self.spring(theta) ** 2).sum(axis=1) / 2)
 
     def local(self, theta: Floats, use_data: bool = True) -> Local:
-        local, (r, dr) = (
-            self.plain.local(theta, use_data),
-            slopes(self.spring, theta, self.space.widths),
-        )
+        local = self.plain.local(theta, use_data)
+        r, dr = slopes(self.spring, theta, self.space.widths)
         return local._replace(
             value=local.value - (r**2).sum(axis=1) / 2,
             gradient=local.gradient - (dr @ r[..., None])[..., 0],

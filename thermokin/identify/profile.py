@@ -102,8 +102,10 @@ def _walk(
     top: float,
     limit: float,
 ) -> _Walk:
-    points, heights = [start], [likelihood(start[None], for_mode=True).item()]
-    at, longest = quantity(start[None]).item(), 1.0 if quantity.is_log else math.inf
+    points = [start]
+    heights = [likelihood(start[None], for_mode=True).item()]
+    at = quantity(start[None]).item()
+    longest = 1.0 if quantity.is_log else math.inf
     for _ in range(_MOST_STEPS):
         if (at - end) * step >= 0 or top - heights[-1] > 1.3 * limit:
             break
@@ -122,7 +124,8 @@ def _walk(
 
 
 def _end(quantity: _Quantity, walk: _Walk, top: float, limit: float, side: int) -> float:
-    values, z = quantity(walk.theta)[:, 0], np.sqrt(2 * np.maximum(top - walk.heights, 0))
+    values = quantity(walk.theta)[:, 0]
+    z = np.sqrt(2 * np.maximum(top - walk.heights, 0))
     edge = math.sqrt(2 * limit)
     if z[-1] <= edge:
         return side * math.inf if walk.is_endless else float(values[-1])
@@ -154,7 +157,8 @@ def _curve(
     quantity = replace(
         quantity, is_log=not is_linear and bool((quantity(np.vstack([starts, prior])) > 0).all())
     )
-    values, typical = quantity(starts)[:, 0], np.nan_to_num(quantity(prior)[:, 0])
+    values = quantity(starts)[:, 0]
+    typical = np.nan_to_num(quantity(prior)[:, 0])
     far = math.log(span) if quantity.is_log else span * (abs(values[0]) + np.median(abs(typical)))
     around = [*values, np.median(typical)]
     walks, ends = list[_Walk](), list[float]()
@@ -167,7 +171,8 @@ def _curve(
         for side, end in [(-1, min(around) - far), (1, max(around) + far)]:
             walks.append(_walk(likelihood, quantity, start, side * step, end, top, limit))
             ends.append(_end(quantity, walks[-1], top, limit, side))
-    theta, heights = np.vstack([w.theta for w in walks]), np.concatenate([w.heights for w in walks])
+    theta = np.vstack([w.theta for w in walks])
+    heights = np.concatenate([w.heights for w in walks])
     values, order = np.unique(replace(quantity, is_log=False)(theta), return_index=True)
     interval = np.array([around[0], min(ends), max(ends)])
     return _Curve(
@@ -223,11 +228,9 @@ def profiles_from(
     executor: Executor | None = None,
 ) -> Profiles:
     """Do as `profile`, given the best fits."""
-    formulas, limit, space = (
-        _formulas(tops.problem, quantities),
-        allowed_cost(level),
-        tops.problem.space,
-    )
+    formulas = _formulas(tops.problem, quantities)
+    limit = allowed_cost(level)
+    space = tops.problem.space
     if not (isinstance(span, int | float) and 1 < span <= 1e20):
         raise ThermokinError(f"span must be a factor above 1, up to 1e20, not {span!r}.")
     prior = random_starts(space, np.random.SeedSequence(0).spawn(64))
@@ -242,7 +245,8 @@ def profiles_from(
         if highest.heights.max() < top + 0.05:
             break
         better = climb(tops.likelihood, highest.theta[[highest.heights.argmax()]], 1e-4)
-        starts, heights = np.vstack([better.theta, starts]), np.r_[better.value, heights]
+        starts = np.vstack([better.theta, starts])
+        heights = np.r_[better.value, heights]
     curves, paths = {}, {}
     for name, curve in zip(formulas, found, strict=True):
         index = pd.Index(curve.values, name=name)

@@ -51,7 +51,10 @@ def search_fixed(
     places: Positions, response: int, limits: Thresholds, rng: np.random.Generator
 ) -> list[int]:
     """Return the response and its predictors, as lines of `places`; nothing if it has none."""
-    trial, chosen, accepted, level = _Trial(places, rng), [response], list[int](), 0.0
+    trial = _Trial(places, rng)
+    chosen = [response]
+    accepted = list[int]()
+    level = 0.0
     while unused := [i for i in range(len(places)) if i not in chosen]:
         scores = trial.own(chosen, places[unused], trial.samples())
         if not accepted and scores.max() < limits.some:

@@ -47,7 +47,8 @@ __all__ = ['DETERMINED', 'COMBINED', 'NO_EFFECT', 'AT_BOUND', 'SPLIT', 'DEPENDEN
 
 # %% ../../nbs/api/identify/verdicts.ipynb #3c07fd2f
 def _groups(tops: Tops, fits: Ensemble, opened: list[int], related: Mota) -> list[frozenset[str]]:
-    free, matrices = tops.problem.free, information(tops.likelihood, fits.theta[:32])
+    free = tops.problem.free
+    matrices = information(tops.likelihood, fits.theta[:32])
     spreads = np.array([covariance(m) for m in matrices])
     sizes = np.sqrt(np.einsum("nii->ni", spreads))
     links = np.quantile(abs(spreads / sizes[:, None] / sizes[..., None]), 0.75, axis=0)
@@ -166,7 +167,8 @@ class Identifiability:
         return notes
 
     def _headline(self) -> list[str]:
-        free, count = len(self.problem.free), (self.verdicts["verdict"] == DETERMINED).sum()
+        free = len(self.problem.free)
+        count = (self.verdicts["verdict"] == DETERMINED).sum()
         basis = f"{len(self.fits)} comparable fits; rank {self.rank}"
         return [f"The data determine {count} of {free} free parameters ({basis})", *self.notes]
 
@@ -242,10 +244,8 @@ def identifiability(
         )
     root = np.random.SeedSequence(seed)
     for_starts, for_fits = root.spawn(2)
-    tops, rng = (
-        best_fits(problem, for_starts, starts, workers, executor),
-        np.random.default_rng(for_fits),
-    )
+    tops = best_fits(problem, for_starts, starts, workers, executor)
+    rng = np.random.default_rng(for_fits)
     problem = tops.problem
     found = ensemble(tops, fits, rng, workers, executor)
     if len(found.theta) < FEWEST_ROWS:

@@ -33,10 +33,8 @@ def check_balance(
         whether balance is `rejected`, and whether the fit `converged`. `options` go to `fit`.
     """
     problem = problem.problem if isinstance(problem, Fit) else problem
-    through, driven = (
-        [through] if isinstance(through, str) else through,
-        problem.arguments["driven"],
-    )
+    through = [through] if isinstance(through, str) else through
+    driven = problem.arguments["driven"]
     freed = (
         problem.replace(driven=(*driven, *through)) if through else problem.replace(balance=False)
     )

@@ -284,7 +284,8 @@ def suggest_design(
     if n_conditions * n_times > MOST_SAMPLES:
         raise ThermokinError(f"a design can have {MOST_SAMPLES:,} samples at most. Lower n_times.")
     known = _knowledge(net_or_fit, sigma, observables, noise, estimate, driven, draws)
-    candidates, grid = _conditions(candidates, known.net), np.unique(checked_times(times))
+    candidates = _conditions(candidates, known.net)
+    grid = np.unique(checked_times(times))
     if n_conditions > len(candidates):
         raise ThermokinError(
             f"cannot choose {n_conditions} of {len(candidates)} candidates. Lower n_conditions."

@@ -132,7 +132,8 @@ def from_model(
 
 # %% ../../nbs/api/inference/design_information.ipynb #d5c6527e
 def _readings(fit: Fit, observables: Observables, sigma: float | None) -> dict[str, Reading]:
-    rows, levels = fit.problem.rows, fit.residuals().groupby("observable")["level"].median()
+    rows = fit.problem.rows
+    levels = fit.residuals().groupby("observable")["level"].median()
     own = {row.observable: Reading(row.formula, row.is_log, levels[row.observable]) for row in rows}
     formulas = _formulas(fit.network, observables, {n: r.formula for n, r in own.items()})
     for row in rows:
@@ -180,7 +181,8 @@ def from_fit(
     is_kept = np.array([name not in problem.noise_parameters for name in problem.free])
     if not is_kept.any():
         raise ThermokinError("there is nothing to design for: only noise levels are free.")
-    points, readings = space.natural(space.spread_out(theta)), _readings(fit, observables, sigma)
+    points = space.natural(space.spread_out(theta))
+    readings = _readings(fit, observables, sigma)
     net = problem.network.with_values(dict(fit.values))
     return Knowledge(
         net, space.plane, space.is_log, points, np.linalg.inv(spreads), is_kept, readings
@@ -202,7 +204,8 @@ def _at_point(
             raise ThermokinError(
                 f"condition {name!r} cannot be simulated: {cause(ending)}. Leave it out."
             )
-    is_log, levels = np.array([r.is_log for r in readings]), np.array([r.level for r in readings])
+    is_log = np.array([r.is_log for r in readings])
+    levels = np.array([r.level for r in readings])
     means = np.nan_to_num(results[0], posinf=0, neginf=0)
     limits = np.array([r.limit if limit is None else limit for r in readings], float)
     resolved = np.where(is_log, _RESOLVED * means.max(axis=(0, 1)), -math.inf)
@@ -234,16 +237,15 @@ def sample_information(
         raise ThermokinError(
             f"detection_limit must be a number from 0 up, not {detection_limit!r}."
         )
-    free, samples = len(known.plane.free), len(conditions) * max(map(len, times))
+    free = len(known.plane.free)
+    samples = len(conditions) * max(map(len, times))
     if samples * free * max(len(known.points) * free, len(known.readings)) > MOST_NUMBERS:
         raise ThermokinError(
             f"{samples:,} possible samples, {free} parameters and {len(known.points):,} draws"
             f" need more than {MOST_NUMBERS:,} numbers. Offer fewer conditions, times or draws."
         )
-    plans, outputs = (
-        experiments(known.net, conditions),
-        [r.formula for r in known.readings.values()],
-    )
+    plans = experiments(known.net, conditions)
+    outputs = [r.formula for r in known.readings.values()]
     simulator = Simulator(known.net, list(plans.values()), times, outputs, known.plane.names)
     task = partial(_at_point, known, simulator, list(plans), detection_limit)
     return np.array(parallel_map(task, list(known.points), workers, executor))

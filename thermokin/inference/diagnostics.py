@@ -36,10 +36,8 @@ def _scores(chains: Floats) -> Floats:
 
 # %% ../../nbs/api/inference/diagnostics.ipynb #e5bea183
 def _r_hat(chains: Floats) -> Floats:
-    within, between = (
-        chains.var(axis=2, ddof=1).mean(axis=1),
-        chains.mean(axis=2).var(axis=1, ddof=1),
-    )
+    within = chains.var(axis=2, ddof=1).mean(axis=1)
+    between = chains.mean(axis=2).var(axis=1, ddof=1)
     return np.asarray(np.sqrt(between / within + 1 - 1 / chains.shape[2]))
 
 # %% ../../nbs/api/inference/diagnostics.ipynb #0350b699

@@ -175,14 +175,13 @@ class _Run:
     def result(self, climbs: Climbs) -> Fit:
         problem, posterior, sampler = self.problem, self.posterior, self.sampler
         tops = climbs.theta[:1] if self.tops is None else self.tops
-        evaluations, failures = int(climbs.evaluations.sum()), int(climbs.failures.sum())
+        evaluations = int(climbs.evaluations.sum())
+        failures = int(climbs.failures.sum())
         if sampler and (sampler.result or sampler.earlier.shape[1] > 10):
             theta, _, more, failed = sampler.result or sampler.so_far()
-            covariance, evaluations, failures = (
-                _spread(theta, tops[0]),
-                evaluations + more,
-                failures + failed,
-            )
+            covariance = _spread(theta, tops[0])
+            evaluations = evaluations + more
+            failures = failures + failed
         else:
             (peak,), self.settings["unsampled"] = peaks(posterior, tops[:1]), True
             theta = draws_near(posterior.space, peak, 1000, np.random.default_rng(self.seed(1)))[

@@ -208,7 +208,8 @@ def likelihood(
     position = {name: g for g, name in enumerate(groups)}
     shapes, rates = [], []
     for name, members in groups.items():
-        prior, floor = priors.get(name), len(members) * (FINEST_NOISE * typical_size(members)) ** 2
+        prior = priors.get(name)
+        floor = len(members) * (FINEST_NOISE * typical_size(members)) ** 2
         is_stated = isinstance(prior, InverseGamma)
         shapes.append(len(members) / 2 + (priors[name].a if is_stated else 0))
         rates.append(2 * priors[name].b if is_stated else floor)

@@ -95,7 +95,8 @@ def _metropolis(
 ) -> Floats:
     moves = rng.uniform(-settings.cube, settings.cube, (settings.draws, len(theta)))
     thresholds = (-rng.standard_exponential(settings.draws)).tolist()
-    chain, height = np.empty_like(moves), counter.posterior(theta[None]).item()
+    chain = np.empty_like(moves)
+    height = counter.posterior(theta[None]).item()
     done = taken = 0
     while done < settings.draws:
         ahead = min(1 + round(((done + 4) / (taken + 1)) ** 0.5), 16)
@@ -127,7 +128,9 @@ def run_mem(
     report: Callable[[int], object] = bool,
 ) -> MEMResult:
     """Run the algorithm."""
-    space, counter, rng = posterior.space, _Counter(posterior, report), np.random.default_rng(seed)
+    space = posterior.space
+    counter = _Counter(posterior, report)
+    rng = np.random.default_rng(seed)
     medians = np.nan_to_num(space.quantiles(np.full(len(space.is_log), 0.5)))
     guess = feasible(space, space.plane.project(medians)[None, space.columns])
     start = climb(posterior, guess, 1e-9, use_data=False).theta

@@ -92,7 +92,8 @@ def _best_cut(points: Floats, each: float) -> tuple[float, NDArray[np.bool_]]:
         return best, side
     z = (points - points.mean(axis=0)) @ axes / sizes**0.5
     squares = np.einsum("nd,nd->n", z, z)
-    lopsided, uneven = squares @ z, np.linalg.eigh((z.T * squares) @ z)[1][:, -1]
+    lopsided = squares @ z
+    uneven = np.linalg.eigh((z.T * squares) @ z)[1][:, -1]
     for along in (*z.T[-2:], z @ lopsided, z @ uneven):
         above = along > 0
         parts = z[above], z[~above]
@@ -114,7 +115,8 @@ def carve(points: Floats, worth: float, most: int = 64) -> Mixture:
         parts += [(*_best_cut(half, each), half) for half in (whole[side], whole[~side])]
         parts.sort(key=lambda part: part[0])
     clouds = [cloud for _, _, cloud in parts]
-    centres, scales = np.array([c.mean(axis=0) for c in clouds]), np.array([*map(_scatter, clouds)])
+    centres = np.array([c.mean(axis=0) for c in clouds])
+    scales = np.array([*map(_scatter, clouds)])
     return mixture(np.array([len(cloud) for cloud in clouds]), centres, 1.5 * scales)
 
 # %% ../../nbs/api/inference/mixture.ipynb #2ac5f348

@@ -131,7 +131,8 @@ def predictions(data: Likelihood, outputs: Floats) -> tuple[Floats, Floats]:
 
     A level that is integrated out takes its most probable value.
     """
-    means, levels = np.empty((len(outputs), len(data.y))), np.empty((len(outputs), len(data.y)))
+    means = np.empty((len(outputs), len(data.y)))
+    levels = np.empty((len(outputs), len(data.y)))
     best = np.empty(len(data.shape))
     for p in range(len(outputs)):
         line = outputs[p]

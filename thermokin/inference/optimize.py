@@ -147,7 +147,8 @@ def climb(
 ) -> Climbs:
     """Climb from each point until a step would gain less than `tolerance` in log posterior."""
     value, count = _height(posterior, theta, use_data), len(theta)
-    failures, value = np.isnan(value).astype(np.int64), np.fmax(value, -np.inf)
+    failures = np.isnan(value).astype(np.int64)
+    value = np.fmax(value, -np.inf)
     climbs = Climbs(
         theta.copy(), value, np.ones(count), value > -np.inf, np.ones(count, int), failures
     )
@@ -186,7 +187,9 @@ def search(
 ) -> Climbs:
     """Climb from the `given` points and random ones, until the top seems sure. Best first."""
     climbs: Climbs | None = None
-    space, done, starts = posterior.space, 0, feasible(posterior.space, given)
+    space = posterior.space
+    done = 0
+    starts = feasible(posterior.space, given)
 
     tolerance = 1e-3 if given.shape[1] < MANY_PARAMETERS else 1e-2
 

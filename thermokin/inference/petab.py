@@ -6,9 +6,7 @@
 __all__ = ['read_petab']
 
 # %% ../../nbs/api/inference/petab.ipynb #d61bb75f
-import csv
 import dataclasses
-import io
 import math
 import os
 import warnings
@@ -23,6 +21,7 @@ import pandas as pd
 from ..errors import ThermokinError, located, unknown
 from . import priors as p
 from .noise import Noise
+from .petab_tables import check_tables
 from .problem import Problem
 from ..io.files import FilePath, read_model, read_text
 from ..model.experiments import Period
@@ -99,7 +98,8 @@ def _expr(formula: Any) -> Expr:
 def _prior(
     kind: str, given: list[float], lower: float, upper: float, scale: str = "lin"
 ) -> p.Prior:
-    kind, base = kind.lower().replace("-", ""), {"log10": math.log(10), "log": 1.0}.get(scale, 0.0)
+    kind = kind.lower().replace("-", "")
+    base = {"log10": math.log(10), "log": 1.0}.get(scale, 0.0)
     limits: dict[str, Any] = {
         "lower": lower,
         "upper": upper,
@@ -160,14 +160,16 @@ def _version_1(problem: Any, net: Network) -> _Parts:
         name = row["parameterId"]
         parts.values[name] = float(row.get("nominalValue", math.nan))
         if int(row["estimate"]):
-            kind, given = row.get("objectivePriorType"), split(row.get("objectivePriorParameters"))
+            kind = row.get("objectivePriorType")
+            given = split(row.get("objectivePriorParameters"))
             bounds = float(row["lowerBound"]), float(row["upperBound"])
             with located(f"parameter {name}"):
                 parts.priors[name] = _prior(
                     kind or "parameterScaleUniform", given, *bounds, row["parameterScale"]
                 )
     for row in _records(problem.observable_df):
-        name, scale = row["observableId"], row.get("observableTransformation", "lin")
+        name = row["observableId"]
+        scale = row.get("observableTransformation", "lin")
         level = _expr(row["noiseFormula"]) * {"lin": 1, "log": 1, "log10": math.log(10)}[scale]
         parts.observables[name] = _expr(row["observableFormula"])
         parts.noise[name] = "log" * (scale != "lin") + row.get("noiseDistribution", "normal"), level
@@ -259,81 +261,7 @@ def _version_2(problem: Any, net: Network) -> _Parts:
         parts.overrides.append(dict(zip(placeholders[name], given, strict=True)))
     return parts
 
-# %% ../../nbs/api/inference/petab.ipynb #ec774c4c
-_REQUIRED = {
-    "parameter": ("parameterId estimate parameterScale", "parameterId estimate"),
-    "observable": ("observableId observableFormula noiseFormula",) * 2,
-    "measurement": ("observableId simulationConditionId time", "observableId time"),
-    "condition": ("conditionId", "conditionId targetId targetValue"),
-    "experiment": ("", "experimentId time"),
-}
-_NUMERIC = ("time", "measurement", "nominalValue", "lowerBound", "upperBound")
-_SCALES = ("parameterScale", "observableTransformation")
-_OPTIONAL = (
-    *("experimentId", "preequilibrationConditionId", "observableParameters", "noiseParameters"),
-    *("objectivePriorType", "objectivePriorParameters", "priorDistribution", "priorParameters"),
-    *("noiseDistribution", *_NUMERIC, *_SCALES),
-)
-
-
-def _check_cell(column: str, cell: str, is_required: bool) -> None:
-    if not cell.strip():
-        if is_required:
-            raise ThermokinError(f"{column} is blank. Fill it in, or remove the row.")
-    elif column in _SCALES and cell not in ("lin", "log", "log10"):
-        raise unknown(cell, f"a value of {column}", ["lin", "log", "log10"])
-    elif column.endswith("Id") and cell != cell.strip():
-        raise ThermokinError(f"{column} is {cell!r}. Remove the spaces.")
-    elif column in _NUMERIC and cell.lower() not in ("na", "n/a", "#n/a", "null", "none"):
-        try:
-            float(cell)
-        except ValueError:
-            raise ThermokinError(f"{column} is {cell!r}, which is not a number.") from None
-
-
-def _check_table(text: str, name: str, kind: str, is_first: bool) -> None:
-    required, reader = (
-        _REQUIRED[kind][not is_first].split(),
-        csv.reader(io.StringIO(text), "excel-tab"),
-    )
-    header = next((cells for cells in reader if any(map(str.strip, cells))), [])
-    # In version 1, the other columns of conditions are the model's own names.
-    known = {c.lower(): c for c in (*required, *_OPTIONAL * (kind != "condition"))}
-    for column in header:
-        if (meant := known.get(column.strip().lower(), column)) != column:
-            raise ThermokinError(f"{name}: PEtab spells the column {column!r} as {meant}.")
-    for column in required:
-        if column not in header:
-            raise ThermokinError(
-                f"{name}: the first row has no column {column}. A PEtab table starts with its"
-                " header, and has tabs between its cells."
-            )
-    is_keyed, seen = (
-        kind in ("parameter", "observable") or (is_first and kind == "condition"),
-        set(),
-    )
-    skips_empty = not is_first and kind in ("condition", "experiment")  # as the library does
-    for cells in reader:
-        if any(map(str.strip, cells)) or (len(cells) > 1 and not skips_empty):
-            row = dict(zip(header, cells + [""] * len(header), strict=False))
-            with located(f"{name}, row {reader.line_num}"):
-                for column in filter(row.__contains__, known.values()):
-                    _check_cell(column, row[column], column in required)
-                if is_keyed and row[required[0]] in seen:
-                    raise ThermokinError(f"{row[required[0]]} has two rows. Remove one.")
-            seen.add(row[required[0]])
-
-
-def _check_tables(config: Mapping[str, Any], folder: str, is_first: bool) -> None:
-    listed = {**config, **config["problems"][0]} if is_first else config
-    for kind in _REQUIRED:
-        names = listed.get(f"{kind}_files") or listed.get(f"{kind}_file") or []
-        if not names and is_first and kind != "experiment":
-            raise ThermokinError(f"it lists no {kind} table.")
-        for name in [names] if isinstance(names, str) else names:
-            _check_table(read_text(os.path.join(folder, name)), name, kind, is_first)
-
-# %% ../../nbs/api/inference/petab.ipynb #487046fe
+# %% ../../nbs/api/inference/petab.ipynb #6923010f
 def _load(path: str) -> tuple[Network, _Parts]:
     try:
         import petab.v1
@@ -343,7 +271,8 @@ def _load(path: str) -> tuple[Network, _Parts]:
 
     try:
         # The library would fetch a URL. Given a folder to look in, it takes each name for a file.
-        config, folder = yaml.safe_load(read_text(path)), os.path.dirname(os.path.abspath(path))
+        config = yaml.safe_load(read_text(path))
+        folder = os.path.dirname(os.path.abspath(path))
         if not isinstance(config, dict):
             raise ThermokinError("this is not a PEtab problem, which starts with format_version.")
         if "://" in str(config):
@@ -362,7 +291,7 @@ def _load(path: str) -> tuple[Network, _Parts]:
         if len(models) != 1 or not all(models):
             raise ThermokinError("only problems with one model, in SBML, are supported.")
         net = read_model(os.path.join(folder, models[0]))
-        _check_tables(config, folder, is_first)
+        check_tables(config, folder, is_first)
         if is_first:
             return net, _version_1(petab.v1.Problem.from_yaml(config, base_path=folder), net)
         import petab.v2
@@ -382,7 +311,7 @@ def _load(path: str) -> tuple[Network, _Parts]:
         )
         raise ThermokinError(f"this is not a valid PEtab problem: {fault[:300]}") from None
 
-# %% ../../nbs/api/inference/petab.ipynb #e8ed1e40
+# %% ../../nbs/api/inference/petab.ipynb #df69c35d
 def read_petab(path: FilePath, balance: bool = False, driven: Collection[str] = ()) -> Problem:
     """Return the problem that a PEtab YAML file describes, with its nominal values in the model.
 
@@ -422,14 +351,16 @@ def read_petab(path: FilePath, balance: bool = False, driven: Collection[str] = 
         ]
         used += [value for row in overrides for value in row.values()]
         net.require(names_in(*used), known, "in the model or the parameter table")  # type: ignore[arg-type]
+        measured = {n: observables[n] for n in data["observable"].unique() if n in noise}
         problem = Problem(
-            *(
-                net,
-                data,
-                parts.conditions,
-                {n: observables[n] for n in data["observable"].unique() if n in noise},
-            ),
-            *(list(parts.priors), parts.priors, noise, driven),
+            net,
+            data,
+            parts.conditions,
+            measured,
+            list(parts.priors),
+            parts.priors,
+            noise,
+            driven,
             balance=balance,
             overrides=overrides,
         )

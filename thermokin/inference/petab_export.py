@@ -50,7 +50,8 @@ def _parameter(
     row: dict[str, Any] = {"parameterId": name, "nominalValue": value}
     row |= {"estimate": int(bool(prior)), "parameterScale": "log" if is_log else "lin"}
     if prior:
-        middle, ends = prior.quantile(0.5), [prior.quantile(q) for q in (1e-9, 1 - 1e-9)]
+        middle = prior.quantile(0.5)
+        ends = [prior.quantile(q) for q in (1e-9, 1 - 1e-9)]
         ends = [middle / _REACH, middle * _REACH] if isinstance(prior, p.Vague) else ends
         lower = prior.lower if prior.lower > (0 if is_log else -math.inf) else ends[0]
         lower = lower if lower > 0 or not is_log else middle / _REACH
@@ -105,7 +106,9 @@ def _rows(problem: Problem) -> list[Measurement]:
         if type(prior) is p.Normal:
             value, kind, level = prior.mean, "normal", prior.sd
         elif type(prior) is p.LogNormal:
-            value, kind, level = prior.median, "lognormal", math.log(prior.factor) / p.Z95
+            value = prior.median
+            kind = "lognormal"
+            level = math.log(prior.factor) / p.Z95
         else:
             raise ThermokinError(f"the prior {prior} of {key} cannot be written as PEtab.")
         parts = {"observable": key, "formula": parse_formula(key), "level": number(level)}

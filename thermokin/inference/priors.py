@@ -243,7 +243,8 @@ class Gamma(Prior):
         return all(0 < value < math.inf for value in (self.shape, self.scale, self.power))
 
     def _log_pdf(self, z: Expr) -> Expr:
-        constant, x = math.log(self.power / self.scale) - math.lgamma(self.shape), z / self.scale
+        constant = math.log(self.power / self.scale) - math.lgamma(self.shape)
+        x = z / self.scale
         return (self.shape * self.power - 1) * apply("ln", x) - x**self.power + constant
 
     def _cdf(self, z: float) -> float:
@@ -301,7 +302,8 @@ class Arrhenius(Prior):
     def _cdf(self, z: float) -> float:
         from scipy.special import log_ndtr, ndtr
 
-        ratio, above = self.lam / self.tau, min(max((z - self.kappa0) / self.lam, -1e9), 1e9)
+        ratio = self.lam / self.tau
+        above = min(max((z - self.kappa0) / self.lam, -1e9), 1e9)
         return float(ndtr(above) + np.exp(ratio * (above + ratio / 2) + log_ndtr(-above - ratio)))
 
 # %% ../../nbs/api/inference/priors.ipynb #724c1828

@@ -126,9 +126,17 @@ class Problem:
             estimate = [estimate] if isinstance(estimate, str) else list(estimate)
         driven = (driven,) if isinstance(driven, str) else tuple(driven)
         self.arguments: dict[str, Any] = {
-            **{"net": net, "data": self.data, "conditions": conditions, "estimate": estimate},
-            **{"observables": observables and dict(observables), "priors": priors, "noise": noise},
-            **{"driven": driven, "rtol": rtol, "relative_to": relative_to, "balance": balance},
+            "net": net,
+            "data": self.data,
+            "conditions": conditions,
+            "observables": observables and dict(observables),
+            "estimate": estimate,
+            "priors": priors,
+            "noise": noise,
+            "driven": driven,
+            "rtol": rtol,
+            "relative_to": relative_to,
+            "balance": balance,
             "overrides": overrides,
         }
         declared = {*(estimate or ()), *priors, *(name for row in overrides or () for name in row)}

@@ -42,7 +42,9 @@ def _keeping_dynamics(
     from thermokin.simulation.deterministic import checked_times, reported, simulate
     from thermokin.simulation.simulator import Simulator
 
-    net, plane, grid = room.network, room.plane, np.unique(checked_times(times))
+    net = room.network
+    plane = room.plane
+    grid = np.unique(checked_times(times))
     conditions = {"original": {}} if conditions is None else conditions
     outputs = reported(net, report, amounts=False)
     target = simulate(net, grid, conditions, report=list(outputs), workers=workers).values
@@ -52,7 +54,8 @@ def _keeping_dynamics(
     scale = (np.maximum(sizes, 1e-9 * sizes.max()) if sizes.any() else 1) * np.sqrt(target.size)
     plans = list(experiments(net, conditions).values())
     run = Simulator(net, plans, [grid] * len(plans), list(outputs.values()), plane.names)
-    accuracy, pull = Accuracy(1e-5), _PENALTY * np.sqrt(room.weights / len(room.weights))
+    accuracy = Accuracy(1e-5)
+    pull = _PENALTY * np.sqrt(room.weights / len(room.weights))
 
     def residuals(move: Floats) -> Floats:
         logs = nearest + plane.basis @ move

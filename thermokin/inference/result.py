@@ -175,7 +175,8 @@ class Fit:
 
     def _levels(self, theta: Floats) -> tuple[Floats, Floats]:
         # Means and log noise levels, with a draw for each level that was integrated out.
-        data, rng = self.problem.posterior.data, np.random.default_rng(self.settings["seed"])
+        data = self.problem.posterior.data
+        rng = np.random.default_rng(self.settings["seed"])
         means, levels = self.problem.posterior.predictions(theta)
         for group, shape in enumerate(data.shape):
             levels[:, data.group == group] += (
@@ -345,10 +346,8 @@ class Fit:
         groups = {"posterior": xr.Dataset(draws, coords)}
         groups["observed_data"] = xr.Dataset({"y": ("measurement", [row.value for row in rows])})
         if log_likelihood:
-            data, parts = (
-                self.problem.posterior.data,
-                self._levels(self.theta.reshape(-1, len(self.mode))),
-            )
+            data = self.problem.posterior.data
+            parts = self._levels(self.theta.reshape(-1, len(self.mode)))
             terms = [
                 pointwise(data, *chain)[0]
                 for chain in zip(*(np.split(p, shape[0]) for p in parts), strict=True)

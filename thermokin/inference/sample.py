@@ -73,7 +73,8 @@ def _dice(guide: _Guide, stream: np.random.Generator, count: int) -> Floats:
     )
     strides[stream.random(count) < guide.fresh] = 1
     chi = stream.chisquare([freedom, freedom + d], (count, 2))
-    normal, threshold = stream.standard_normal((count, d)), stream.standard_exponential(count)
+    normal = stream.standard_normal((count, d))
+    threshold = stream.standard_exponential(count)
     return np.column_stack([strides, stream.random(count), chi, normal, threshold])
 
 
@@ -81,7 +82,8 @@ def _advance(posterior: Posterior, guide: _Guide, count: int, thin: int, state: 
     q, box = guide.mixture, _Unbounded(posterior.space)
     x, value, seeds = (array.copy() for array in state)
     dice = np.stack([_dice(guide, np.random.default_rng(seed), count) for seed in seeds], axis=1)
-    xs, (values, gains) = np.empty((count, *x.shape)), np.empty((2, count, len(x)))
+    xs = np.empty((count, *x.shape))
+    values, gains = np.empty((2, count, len(x)))
     here = locate(q, x)
     for i, roll in enumerate(dice):
         moved = propose(q, x, here, roll)
@@ -106,7 +108,8 @@ def _learned(q: Mixture, x: Floats, worth: float) -> Mixture:
     chains, length, d = x.shape
     x = x[:, :: max(1, int(chains * length / min(max(2 * worth, 1500), 8000)))]
     is_trial = np.arange(x.shape[1]) * 8 // x.shape[1] % 4 == 2
-    training, trial = x[:, ~is_trial].reshape(-1, d), x[:, is_trial].reshape(-1, d)
+    training = x[:, ~is_trial].reshape(-1, d)
+    trial = x[:, is_trial].reshape(-1, d)
     options = [
         refit(start, training, 0.75 * worth, 3) for start in (q, carve(training, 0.75 * worth))
     ]
@@ -118,16 +121,17 @@ def _first_guide(
     posterior: Posterior, found: list[Peak], rng: np.random.Generator
 ) -> tuple[Mixture, Floats, Floats]:
     # The mixture of the parabolas, and for each chain a likely point of it, with its log density.
-    space, box, d = posterior.space, _Unbounded(posterior.space), len(found[0].theta)
-    centres, scales = np.array([p.theta for p in found]), np.array([p.covariance for p in found])
+    space = posterior.space
+    box = _Unbounded(posterior.space)
+    d = len(found[0].theta)
+    centres = np.array([p.theta for p in found])
+    scales = np.array([p.covariance for p in found])
     masses = np.array([peak.log_mass for peak in found]) + space.coordinates(centres) @ space.tilt
     tops = box.inward(centres)
     if space.is_bounded:
         clouds = [box.inward(draws_near(space, peak, 200 + 30 * d, rng)) for peak in found]
-        centres, scales = (
-            np.mean(clouds, axis=1),
-            np.array([np.cov(c.T).reshape(d, d) for c in clouds]),
-        )
+        centres = np.mean(clouds, axis=1)
+        scales = np.array([np.cov(c.T).reshape(d, d) for c in clouds])
     q = mixture(np.exp(masses - masses.max()), centres, scales)
     picks = rng.choice(len(found), _TRIALS, p=q.weights)
     x = centres[picks] + np.einsum("nij,nj->ni", q.roots[picks], rng.standard_normal((_TRIALS, d)))
@@ -207,7 +211,8 @@ class Sampler:
         self, budget: float, executor: Executor | None = None, checkpoint: Checkpoint | None = None
     ) -> None:
         """Run one round. When `result` is set, the chains have converged or spent the `budget`."""
-        last, done = self.epoch[-1], sum(t.value.shape[1] for t in self.epoch[1:]) * self.thin
+        last = self.epoch[-1]
+        done = sum(t.value.shape[1] for t in self.epoch[1:]) * self.thin
         count = -(-min(_ROUND, self.length - done) // self.thin) * self.thin
         posterior = replace(self.posterior, workers=1) if executor else self.posterior
         state = [last.x[:, -1], last.value[:, -1], self.rng.integers(2**63, size=(CHAINS, 2))]
@@ -247,7 +252,8 @@ class Sampler:
         stride = min(self.guide.stride * np.exp(2.5 * (strides - 0.35)), 1.0)
         self.guide = _Guide(_guarded(self.learned, self.first), min(0.1 + 2.5 * fresh, 0.8), stride)
         self.epoch = [_Trace(x[source, -1:], value[source, -1:], 0 * self.epoch[0].tally)]
-        self.earlier, self.length = pooled[:, ::2], int(min(1.35 * self.length, left))
+        self.earlier = pooled[:, ::2]
+        self.length = int(min(1.35 * self.length, left))
         self.thin = 1 + self.length // (_KEPT // 2)
 
     def so_far(self) -> Sample:

@@ -113,7 +113,8 @@ def default_priors(
         for n, v in (formulas | dict(net.definitions)).items()
         if n not in own and n not in unknown
     }
-    sizes, details = _Sizes(net, unknown, time), {s.name: s for s in net.species_details}
+    sizes = _Sizes(net, unknown, time)
+    details = {s.name: s for s in net.species_details}
     rates = expanded([symbol(reaction.name) for reaction in net.reactions], formulas)
     for reaction, rate in zip(net.reactions, rates, strict=True):
         changed = reaction.changes

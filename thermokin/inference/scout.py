@@ -38,7 +38,8 @@ def _settled(
             len(theta), -1
         )
         values = np.column_stack([heights, np.fmax(values, -np.inf)])
-        theta, heights = trials[np.arange(len(theta)), values.argmax(axis=1)], values.max(axis=1)
+        theta = trials[np.arange(len(theta)), values.argmax(axis=1)]
+        heights = values.max(axis=1)
     with np.errstate(invalid="ignore"):
         return theta, heights, np.nan_to_num(heights - starts[0], nan=np.inf), curvature
 
@@ -47,10 +48,8 @@ def _walk(
     posterior: Posterior, origins: list[tuple[Peak, Floats]], floor: float
 ) -> tuple[list[Peak], int]:
     space, marks, evaluations = posterior.space, [], 0
-    theta, pushes = (
-        np.array([peak.theta for peak, _ in origins]),
-        np.array([push for _, push in origins]),
-    )
+    theta = np.array([peak.theta for peak, _ in origins])
+    pushes = np.array([push for _, push in origins])
     covariance = np.array([peak.covariance for peak, _ in origins])
     reach = np.minimum(2.5 * np.einsum("ni,nij,nj->n", pushes, covariance, pushes) ** 0.5, 0.5)
     for _ in range(_MOST_STEPS):
@@ -73,12 +72,10 @@ def _walk(
         theta[is_sure] = moved[is_sure]
         going = np.where(is_sure, (heights > floor) & (progress > 0.01 * reach), reach > 0.01)
         reach = np.clip(1.4 * extent, 0.2 * reach, _LONGEST)
-        theta, pushes, covariance, reach = (
-            theta[going],
-            pushes[going],
-            covariance[going],
-            reach[going],
-        )
+        theta = theta[going]
+        pushes = pushes[going]
+        covariance = covariance[going]
+        reach = reach[going]
         if not going.any():
             break
     return marks, evaluations
@@ -87,12 +84,11 @@ def _walk(
 def _trimmed(posterior: Posterior, marks: list[Peak]) -> tuple[list[Peak], int]:
     widths = posterior.space.widths
     sizes, axes = np.linalg.eigh(np.array([m.covariance for m in marks]) / widths / widths[:, None])
-    sizes, axes, count = (
-        np.maximum(sizes, 1e-16 * sizes[:, -1:]),
-        axes * widths[:, None],
-        min(4, len(widths)),
-    )
-    theta, heights = np.array([m.theta for m in marks]), np.array([m.height for m in marks])
+    sizes = np.maximum(sizes, 1e-16 * sizes[:, -1:])
+    axes = axes * widths[:, None]
+    count = min(4, len(widths))
+    theta = np.array([m.theta for m in marks])
+    heights = np.array([m.height for m in marks])
     for _ in range(3):
         arms = (axes * sizes[:, None] ** 0.5).swapaxes(1, 2)[:, -count:]
         ends = (theta[:, None] + np.stack([arms, -arms])).reshape(-1, len(widths))
@@ -110,13 +106,15 @@ def _trimmed(posterior: Posterior, marks: list[Peak]) -> tuple[list[Peak], int]:
 
 def _surprises(marks: list[Peak], known: list[Peak]) -> list[Peak]:
     marks = sorted(marks, key=lambda mark: -mark.height)
-    points, top = np.array([mark.theta for mark in marks]), max(peak.height for peak in known)
+    points = np.array([mark.theta for mark in marks])
+    top = max(peak.height for peak in known)
 
     def explained_by(peak: Peak) -> Floats:
         gaps = np.linalg.solve(np.linalg.cholesky(peak.covariance), (points - peak.theta).T)
         return np.asarray(peak.height - (gaps**2).sum(axis=0) / 2)
 
-    kept, expected = [], np.max([explained_by(peak) for peak in known], axis=0)
+    kept = []
+    expected = np.max([explained_by(peak) for peak in known], axis=0)
     for i, mark in enumerate(marks):
         # A mark far down needs to be more of a surprise, since the map has long tails of its own.
         if mark.height > expected[i] + 0.5 + 0.4 * abs(top - mark.height):
@@ -129,7 +127,9 @@ def scout(posterior: Posterior, found: list[Peak]) -> tuple[list[Peak], int]:
     """Return the peaks `found`, then marks on their ridges; and the number of evaluations."""
     space, floor = posterior.space, found[0].height - _DEPTH
     pushes = space.plane.basis[space.plane.basis.any(axis=1)] / space.widths
-    (known, evaluations), bases, taken = _trimmed(posterior, found), found, _MOST_SCOUTS // 2
+    known, evaluations = _trimmed(posterior, found)
+    bases = found
+    taken = _MOST_SCOUTS // 2
     for _ in range(_WAVES):
         options = [(float(a @ base.covariance @ a), base, a) for base in bases for a in pushes]
         options = sorted(options, key=lambda option: -option[0])[:taken]
@@ -140,10 +140,8 @@ def scout(posterior: Posterior, found: list[Peak]) -> tuple[list[Peak], int]:
         evaluations += spent
         if marks:
             marks, spent = _trimmed(posterior, marks)
-            marks, evaluations = (
-                _surprises(marks, known)[: _MOST_MARKS - len(known)],
-                evaluations + spent,
-            )
+            marks = _surprises(marks, known)[: _MOST_MARKS - len(known)]
+            evaluations = evaluations + spent
         known += marks
         if len(marks) < 8:
             break

@@ -80,7 +80,8 @@ class Space:
         self._coordinates = scaled + substitute([*formulas, *(joint[0] if joint else ())], meanings)
         u = self._u = [symbol(f"u {i}") for i in range(len(self._coordinates))]
 
-        self.lower, self.upper = np.full(len(u), -np.inf), np.full(len(u), np.inf)
+        self.lower = np.full(len(u), -np.inf)
+        self.upper = np.full(len(u), np.inf)
         self.tilt = np.zeros(len(u))
         self._terms: list[Expr] = []
         terms = [

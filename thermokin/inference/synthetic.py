@@ -42,7 +42,8 @@ def synthetic_data(
         raise ThermokinError(
             "sigma cannot be negative; replicates and correlation_time are above 0."
         )
-    times, formulas = np.sort(checked_times(times)), observables and list(observables.values())
+    times = np.sort(checked_times(times))
+    formulas = observables and list(observables.values())
     curves = simulate(net, times, conditions or {DEFAULT_CONDITION: {}}, report=formulas)
     curves = curves.sel(species=formulas) if formulas else curves
     rng, shape = np.random.default_rng(seed), (replicates, *curves.shape)

@@ -157,10 +157,8 @@ def space_for(
                 rows, (parts, density) = equilibrium_prior(
                     net, rows, prior, stated.get("sigma"), names, driven
                 )
-                joint, reverse = (
-                    (expanded(parts, formulas), density),
-                    constants_by_direction(net)[1],
-                )
+                joint = (expanded(parts, formulas), density)
+                reverse = constants_by_direction(net)[1]
                 priors = {n: p for n, p in priors.items() if n in stated or n not in reverse}
             elif not isinstance(prior, Real | Prior) and key not in priors:
                 raise ThermokinError(

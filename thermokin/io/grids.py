@@ -275,7 +275,8 @@ def read_grid(
     candidates: Iterable[tuple[str, Rows]]
     separator, is_frame = "", not isinstance(source, str | os.PathLike)
     if not isinstance(source, str | os.PathLike):
-        name, candidates = "the table", [(source.attrs.get("source", ""), _frame_rows(source))]
+        name = "the table"
+        candidates = [(source.attrs.get("source", ""), _frame_rows(source))]
     elif (name := os.fspath(source)).lower().endswith((".xlsx", ".xlsm")):
         candidates = _sheets(source, sheet)
     elif sheet is not None:

@@ -89,7 +89,8 @@ class _Outliner:
 
     def check_number(self) -> None:
         # libsbml reads as far as it can, and so takes 6,5 for 6.
-        text, is_whole = "".join(self.digits).strip(), self.kind in ("integer", "rational")
+        text = "".join(self.digits).strip()
+        is_whole = self.kind in ("integer", "rational")
         if not (_WHOLE if is_whole else _REAL).fullmatch(text):
             raise ThermokinError(
                 f"line {self.parser.CurrentLineNumber}: <cn> holds {text[:40]!r}, which is not a"

@@ -80,7 +80,9 @@ class _Reader:
 
     def species(self, part: Any) -> Species:
         name, compartment = part.getId(), part.getCompartment()
-        is_amount, volume, value = part.getHasOnlySubstanceUnits(), symbol(compartment), MISSING
+        is_amount = part.getHasOnlySubstanceUnits()
+        volume = symbol(compartment)
+        value = MISSING
         if part.isSetInitialAmount():
             value = number(part.getInitialAmount()) / (ONE if is_amount else volume)
         elif part.isSetInitialConcentration():

@@ -104,7 +104,8 @@ def short_cycles(columns: Mapping[Key, Mapping[Row, Rational]]) -> list[dict[Key
             members[key].add(i)
     pending = set(range(len(found)))
     while pending:
-        tools, pending = sorted(pending, key=lambda i: (len(found[i]), i)), set()
+        tools = sorted(pending, key=lambda i: (len(found[i]), i))
+        pending = set()
         for i in tools:
             tool = found[i]
             # Only a cycle that holds over half of the tool can get shorter, and any such cycle

@@ -56,7 +56,8 @@ def _named(scheme: Scheme, bits: int) -> frozenset[str]:
 
 def _copy_once(scheme: Scheme, tree: trees.JunctionTree, module: int) -> trees.JunctionTree | None:
     shared = _boundaries(tree)[module]
-    residual, boundary = _named(scheme, tree.sets[module] ^ shared), _named(scheme, shared)
+    residual = _named(scheme, tree.sets[module] ^ shared)
+    boundary = _named(scheme, shared)
     votes: Counter[str] = Counter()
     for group in ambiguities(scheme, residual, boundary):
         if not group[0].is_reaction:

@@ -104,11 +104,9 @@ def coarsen(tree: JunctionTree, count: int, min_size: int) -> JunctionTree:
     size = [bits.bit_count() for bits in tree.sets]
 
     def cost(edge: Edge) -> tuple[int, int]:
-        a, b, shared = (
-            size[groups[edge[0]]],
-            size[groups[edge[1]]],
-            tree.separator(edge).bit_count(),
-        )
+        a = size[groups[edge[0]]]
+        b = size[groups[edge[1]]]
+        shared = tree.separator(edge).bit_count()
         return min(a, b) - shared, a + b - shared
 
     def merge_while(edges: Iterable[Edge], only_small: bool) -> None:

@@ -37,7 +37,8 @@ def _spread(result: xr.DataArray | xr.Dataset) -> tuple[Floats, Floats, Floats, 
         low, high = np.quantile(runs, [0.05, 0.95], axis=0)
         return runs.mean(0), low, high, runs
     means = flat(result["mean"])
-    mean, sd = means.mean(0), np.sqrt(flat(result["variance"]).mean(0) + means.var(0))
+    mean = means.mean(0)
+    sd = np.sqrt(flat(result["variance"]).mean(0) + means.var(0))
     return mean, mean - sd, mean + sd, means[:0]
 
 # %% ../../nbs/api/plots/ensembles.ipynb #5eb3c069

@@ -166,7 +166,9 @@ def _over_conditions(members: Sequence[Series]) -> list[Trace]:
 # %% ../../nbs/api/plots/fits.ipynb #a31a8447
 def fit_panels(fit: Fit, observables: Sequence[str] | None = None, draws: int = 200) -> list[Panel]:
     """Return a panel for each observable, with a colour for each condition."""
-    found, conditions, named = curves(fit, draws), list(fit.problem.conditions), set[str]()
+    found = curves(fit, draws)
+    conditions = list(fit.problem.conditions)
+    named = set[str]()
     known = list(dict.fromkeys(series.observable for series in found))
     panels, time_axis, ends = [], _time_axis(fit), _ends(fit)
     headers = {
@@ -197,7 +199,9 @@ def fit_panels(fit: Fit, observables: Sequence[str] | None = None, draws: int = 
 
 # %% ../../nbs/api/plots/fits.ipynb #b0ffdce1
 def _residual_panels(fit: Fit, observables: Sequence[str] | None = None) -> list[Panel]:
-    table, conditions, panels = fit.residuals(), list(fit.problem.conditions), list[Panel]()
+    table = fit.residuals()
+    conditions = list(fit.problem.conditions)
+    panels = list[Panel]()
     ends = _ends(fit)
     table["shape"] = [
         _shape(*pair, ends) for pair in zip(table["censored"], table["time"], strict=True)
@@ -287,10 +291,8 @@ def prior_panels(
 
 
 def _pair_panels(fit: Fit, parameters: Sequence[str] | None = None) -> list[Panel]:
-    draws, shown = (
-        fit.problem.space.spread_out(fit.thinned(1000)),
-        list(_shown(fit, parameters, 1000).values()),
-    )
+    draws = fit.problem.space.spread_out(fit.thinned(1000))
+    shown = list(_shown(fit, parameters, 1000).values())
     scaled = (draws - draws.mean(axis=0)) / (draws.std(axis=0) + 1e-300)
     links = abs(scaled.T @ scaled)
     pairs = [(a, b) for k, a in enumerate(shown) for b in shown[k + 1 :]] or [(shown[0], shown[0])]

@@ -25,7 +25,9 @@ __all__ = ['equilibrium']
 
 # %% ../../nbs/api/simulation/equilibrium.ipynb #4d931bde
 def _running(net: Network, found: list[Step]) -> list[Step]:
-    values, running, waiting = dict(net.start), set[int](), list(range(len(found)))
+    values = dict(net.start)
+    running = set[int]()
+    waiting = list(range(len(found)))
     users: dict[str, list[int]] = {name: [] for name in values}
     for i, step in enumerate(found):
         for name in names_in(step.forward, step.reverse):

@@ -145,7 +145,8 @@ class Path:
         for kind, group in enumerate(groups.values()):
             kinds[group] = kind
         seen = kinds[self._marks] >= 0
-        marks, times = self._marks[seen], pd.Index(self._times[seen], name="time")
+        marks = self._marks[seen]
+        times = pd.Index(self._times[seen], name="time")
         table = pd.DataFrame(self._steps(species)[marks], times, species)
         if sides:
             moved = [["neither", "a", "b", "both"][a + 2 * b] for _, (a, b) in groups]
@@ -178,11 +179,10 @@ class Path:
         process, size = model.process, len(self.reactions)
         laws = tuple(propensity_of(channel, process.slots)[0] for channel in process.propensities)
         propensities = function(process.slots, laws)
-        columns, steps = list(model.counted.values()), self._steps(list(model.counted))
-        waits, terms = (
-            np.diff(self._times, prepend=0, append=self.until),
-            np.full(size, 1.0 * self.until),
-        )
+        columns = list(model.counted.values())
+        steps = self._steps(list(model.counted))
+        waits = np.diff(self._times, prepend=0, append=self.until)
+        terms = np.full(size, 1.0 * self.until)
         block = 1 + _BLOCK // (size + len(state))
         for first in range(0, len(waits), block):
             marks, stays = self._marks[first : first + block], waits[first : first + block]
@@ -231,7 +231,8 @@ def sample_paths(
     if runs > MAX_PATHS:
         raise ThermokinError(f"the limit is {MAX_PATHS:,} paths. For more runs use gillespie.")
     ensemble.request = ensemble.request._replace(logged=True)
-    names, paths = pd.Categorical([channel.name for channel in ensemble.model.channels]), []
+    names = pd.Categorical([channel.name for channel in ensemble.model.channels])
+    paths = []
     for first in range(0, runs, 16):
         for batch in ensemble.simulate(range(first, min(first + 16, runs)), workers, executor):
             marks = names.take(batch.log[:, 1].astype(int))

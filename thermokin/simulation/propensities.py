@@ -94,7 +94,8 @@ class Molecular:
                 " cover. Write that change as reactions or events, or use simulate."
             )
         self._net, self._model = net, equations(net)
-        model, self._details = self._model, {s.name: s for s in net.species_details}
+        model = self._model
+        self._details = {s.name: s for s in net.species_details}
         self.channels = channels(net)
         slots = [*model.states, *model.constants]
         position = {slot: i for i, slot in enumerate(slots)}
@@ -112,7 +113,8 @@ class Molecular:
         self._slots = (*slots, VOLUME)
         self._in_counts = {self._own[i]: slots[i] / scale for i, scale in self._scales.items()}
 
-        laws, triggers = self._laws(), self._lowered([event.trigger for event in net.events])
+        laws = self._laws()
+        triggers = self._lowered([event.trigger for event in net.events])
         _refuse_drift(
             "propensity", {c.name: law for c, law in zip(self.channels, laws, strict=True)}
         )
@@ -135,7 +137,8 @@ class Molecular:
 
     def _laws(self) -> list[Expr]:
         # Under mass action the counts are left out here, and each molecule stands as its unit.
-        values, laws = self._lowered([symbol(name) for name in self.counted]), []
+        values = self._lowered([symbol(name) for name in self.counted])
+        laws = []
         units = {
             name: substitute([value], {self._slots[slot]: ONE})[0]
             for (name, slot), value in zip(self.counted.items(), values, strict=True)

@@ -35,7 +35,8 @@ class Starts:
         model = equations(net)
         column = {name: i for i, name in enumerate(net.values)}
         own = [value.value if value.op == "number" else math.nan for value in net.values.values()]
-        self._own, self._varied = np.array([*own, 0.0]), [column[name] for name in varied]
+        self._own = np.array([*own, 0.0])
+        self._varied = [column[name] for name in varied]
         base = np.tile(self._own, (len(experiments), 1))
         source = np.full(base.shape, -1)
         source[:, self._varied] = np.arange(len(varied))
@@ -143,13 +144,16 @@ class Simulator:
 
         With `followers`, the first points are leaders, and then come that many close to each.
         """
-        n, values, options = len(points), self._starts(points), (accuracy, followers, workers)
+        n = len(points)
+        values = self._starts(points)
+        options = (accuracy, followers, workers)
         if len(self._rounds) == 1:
             results, outcome = self.solver.solve(
                 values, self._rounds[0].times, self._report, *options
             )
             return Solution(results.reshape(n, *self.shape), outcome.reshape(n, self.shape[0], 3))
-        results, outcome = np.full((n, *self.shape), math.nan), np.zeros((n, self.shape[0], 3))
+        results = np.full((n, *self.shape), math.nan)
+        outcome = np.zeros((n, self.shape[0], 3))
         values = values.reshape(n, self.shape[0], -1)
         for members, times, spans, changes in self._rounds:
             for e, change, start in zip(members, changes, times[:, 0], strict=False):

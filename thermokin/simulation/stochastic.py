@@ -261,7 +261,8 @@ def gillespie_moments(
         for draw in range(first // runs, (last - 1) // runs + 1):
             part = counts[max(0, draw * runs - first) : (draw + 1) * runs - first]
             before = max(0, first - draw * runs)
-            shift, weight = part.mean(0) - mean[draw], len(part) / (before + len(part))
+            shift = part.mean(0) - mean[draw]
+            weight = len(part) / (before + len(part))
             mean[draw] += shift * weight
             squares[draw] += part.var(0) * len(part) + shift**2 * before * weight
     axes = ensemble.axes()

@@ -83,7 +83,8 @@ class _Ledger:
             name: (self.net.start[name] or 1) * row
             for name, row in zip(moving, noise, strict=False)
         }
-        values, times = {**self.net.start, **trial}, noise[-1] * np.logspace(-6, 9, 16)
+        values = {**self.net.start, **trial}
+        times = noise[-1] * np.logspace(-6, 9, 16)
         with np.errstate(all="ignore"):
             logs = sum(
                 float(n) * np.log(abs(evaluate(f, values, times))) for f, n in factors.items()
@@ -159,7 +160,8 @@ def _reactions(ledger: _Ledger) -> pd.DataFrame:
             for factor in powers(step.forward).keys() - kinds.keys():
                 kinds[factor] = bool(factor.args) and not species.isdisjoint(names_in(factor))
             is_enzyme = any(kinds[factor] for factor in powers(step.forward))
-            status, reason = "checked", "Haldane relation" if is_enzyme else "mass action"
+            status = "checked"
+            reason = "Haldane relation" if is_enzyme else "mass action"
             reason += ", in a pair of one-way reactions" * (len(step.reactions) > 1)
             if math.isnan(log):
                 status, reason = "unchecked", ledger.blank(factors)
@@ -180,7 +182,8 @@ def _reactions(ledger: _Ledger) -> pd.DataFrame:
 
 # %% ../../nbs/api/thermo/audit.ipynb #2fa5e731
 def _fuelled(ledger: _Ledger, rt: float) -> pd.DataFrame:
-    clamped, rows = [s.name for s in ledger.net.species_details if s.clamped], []
+    clamped = [s.name for s in ledger.net.species_details if s.clamped]
+    rows = []
     for cycle in fuelled_cycles(ledger.columns, clamped):
         change = combination((turns, ledger.columns[name]) for name, turns in cycle.items())
         with np.errstate(all="ignore"):

@@ -53,7 +53,8 @@ def freedom(
     weights: Mapping[str, float] | None = None,
 ) -> Freedom:
     """Return what a repair may change: every positive rate constant that is not `fixed`."""
-    fixed, weights = [fixed] if isinstance(fixed, str) else fixed, dict(weights or {})
+    fixed = [fixed] if isinstance(fixed, str) else fixed
+    weights = dict(weights or {})
     with located("fixed"):
         net.require(fixed, net.symbols, "a parameter or reaction of the model")
     formulas = {

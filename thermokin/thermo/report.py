@@ -85,7 +85,8 @@ class Audit:
     @property
     def headline(self) -> str:
         """The verdict and its grounds, in a few sentences."""
-        parts, violated = [f"{self.verdict.capitalize()}."], (~self.cycles["balanced"]).sum()
+        parts = [f"{self.verdict.capitalize()}."]
+        violated = (~self.cycles["balanced"]).sum()
         total = counted(len(self.cycles), "cycle")
         total += f" ({counted(self.n_constraints, 'independent constraint')})"
         if violated:

@@ -59,7 +59,8 @@ class Step:
 # %% ../../nbs/api/thermo/steps.ipynb #9868bed7
 class _Reader:
     def __init__(self, net: Network, varied: Collection[str]) -> None:
-        self.species, self.moving = set(net.species), {*net.species, *net.varying}
+        self.species = set(net.species)
+        self.moving = {*net.species, *net.varying}
         formulas = {**net.values, **net.definitions}
         kept = self.moving | set(varied)
         self.definitions = {n: v for n, v in formulas.items() if v.op != "number" and n not in kept}

@@ -67,7 +67,8 @@ def suspects(
         shifts = np.unique((-before / powers)[violated].round(12))
         after = abs(before + shifts[:, None] * powers) > tolerance
         best = after.sum(axis=1).argmin()
-        mends, breaks = int((violated & ~after[best]).sum()), int((~violated & after[best]).sum())
+        mends = int((violated & ~after[best]).sum())
+        breaks = int((~violated & after[best]).sum())
         old = math.log(values[name])
         new = old + shifts[best]
         oddness = abs(new - typical.get(name, old)) - abs(old - typical.get(name, old))
