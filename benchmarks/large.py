@@ -26,7 +26,7 @@ import thermokin as tk
 from thermokin.io.sbml_export import to_sbml
 
 TIMES = np.geomspace(1e-3, 1, 7)
-LADDER = (1e-2, 5e-3, 2e-3, 1e-3, 5e-4, 2e-4, 1e-4, 3e-5, 1e-5, 1e-6, 1e-7, 1e-8)
+LADDER = np.geomspace(1e-2, 1e-8, 37)
 COMMAND = "import sys; from thermokin.cli.main import main; sys.exit(main())"
 FIRST_RESULT = """
 import sys, time, thermokin as tk
@@ -91,7 +91,7 @@ def race(net, conditions, times, makers, tolerances, error_of, trials=8):
                 error = np.nan_to_num(error_of(np.array(runs[0][1]), exact), nan=np.inf)
             rtol = next(rtol for rtol in LADDER if our_error(rtol) <= error)
             peer = [name, f"{tolerance:.0e}", f"{1e3 * theirs:.1f} ms", f"{error:.0e}"]
-            own = [f"{rtol:.0e}", f"{1e3 * our_time(rtol):.1f} ms", f"{our_error(rtol):.0e}"]
+            own = [f"{rtol:.1e}", f"{1e3 * our_time(rtol):.1f} ms", f"{our_error(rtol):.0e}"]
             rows.append([*peer, *own, f"**{theirs / our_time(rtol):.1f}×**"])
     header = ["Peer", "its rtol", "its time", "its error", "our rtol", "our time", "our error"]
     return harness.table([*header, "speed-up"], rows)

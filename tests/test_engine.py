@@ -264,7 +264,9 @@ def test_report_takes_rates_and_formulas():
 def test_assembled_and_interpreted_code_agree_exactly(lanes, seed):
     rng, program = np.random.default_rng(seed), Program()
     rows = program.rows(rng.integers(2, 40))
-    for op in rng.choice([*OPCODES, *["fma", "fnma", "add", "mul", "if"] * 20], 300):
+    for op in rng.choice(
+        [*OPCODES, *["fma", "fnma", "add", "mul", "if"] * 20], rng.choice([300, 2500])
+    ):
         program.emit(op, *rng.integers(0, rows.stop, 3).tolist(), out=rng.choice(rows))
     kernels, results = [[program.block()]], []
     values = rng.choice([0, -0.0, 1, *rng.normal(size=12), np.inf], (len(rows), lanes))

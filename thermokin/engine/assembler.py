@@ -83,6 +83,7 @@ def _encode(code: Bytes, at: int, wide: bool, opcode: int, target: int, a: int, 
 
 # %% ../../nbs/api/engine/assembler.ipynb #b55322de
 _ROW, _HOME, _USED, _UNSAVED = range(4)
+_LONG, _AHEAD = 2000, 4096  # in instructions, and in bytes
 
 
 @jit_inner
@@ -109,12 +110,15 @@ def _translate(
     code: Bytes, at: int, wide: bool, block: Block, book: Integers, places: Integers, stride: int
 ) -> int:
     # `places` has the operand for each row. All are in memory at the start, and again at the end.
-    scratch = 31 if wide else 15
+    scratch, fetched = 31 if wide else 15, at
     cache = np.zeros((4, scratch), np.int64)
     operands = np.zeros(_NONE + 1, np.int64)
     cache[_ROW], operands[_T] = -1, scratch
     add, multiply, copy = len(book) - 3, len(book) - 2, len(book) - 1
     for line in range(len(block)):
+        if len(block) > _LONG and at >= fetched:
+            fetched = max(fetched, at - 64) + 64
+            at = _put(code, _put(code, at, 0x15180F, 3), _AHEAD, 4)  # prefetcht1 [rip + ahead]
         kind, out, a, b, c = block[line]
         if kind == 0 and (b == ONE_ROW or c == NOTHING_ROW):
             kind = add if c != NOTHING_ROW else copy if b == ONE_ROW else multiply
