@@ -21,6 +21,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import peers
+from numba.core.codegen import get_host_cpu_features
 
 import thermokin as tk
 from thermokin.io.sbml_export import to_sbml
@@ -200,12 +201,12 @@ def waits():
     return ["Each in a new process.", harness.table(["Command", "on the clock", "CPU time"], rows)]
 
 
-def threads():
+def jobs():
     small = tk.examples.model("egf_erk")
     few = tk.examples.EGF_ERK_CONDITIONS
     problem = tk.Problem(small, tk.synthetic_data(small, TIMES, few, seed=0), few)
     (large, conditions), gene = complexes(), tk.examples.model("gene")
-    jobs = {
+    return {
         "8,192 draws of EGF/ERK": partial(tk.simulate, small, TIMES, few, draws_of(small, 8192)),
         "64 draws of 130 species": partial(
             tk.simulate, large, TIMES, conditions, draws_of(large, 64)
@@ -213,8 +214,11 @@ def threads():
         "20,000 exact runs of the gene": partial(tk.gillespie, gene, [100], 20_000, 0),
         "128 starts on EGF/ERK": partial(tk.fit, problem, "mode", 0, starts=128, progress=False),
     }
+
+
+def threads():
     rows = []
-    for name, job in jobs.items():
+    for name, job in jobs().items():
         seconds = {1: [], 2: []}
         for workers in (1, 2) * 4:
             began = time.perf_counter()
@@ -228,12 +232,29 @@ def threads():
     ]
 
 
+def widths():
+    script = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r}); import large\n"
+    script += "for job in large.jobs().values(): print(large.harness.best(lambda: job(workers=1)))"
+    narrow = re.sub(r"\+(?=avx512|avx10)", "-", get_host_cpu_features())
+    on = map(float, python(script)[2].split())
+    off = map(float, python(script, NUMBA_CPU_FEATURES=narrow)[2].split())
+    rows = [
+        [name, f"{a:.2f} s", f"{b:.2f} s", f"{b / a:.1f}×"]
+        for name, a, b in zip(jobs(), on, off, strict=True)
+    ]
+    return [
+        "The same processor, with `-avx512f` and its kin in `NUMBA_CPU_FEATURES`.",
+        harness.table(["Work", "as it is", "with AVX2 only", "slower by"], rows),
+    ]
+
+
 SECTIONS = {
     "Batches": batches,
     "Posterior mode": mode,
     "egfr_net": egfr_net,
     "Waits": waits,
     "Two threads": threads,
+    "Without AVX-512": widths,
 }
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 import pytest
+from numba.core.codegen import get_host_cpu_features
 
 import thermokin as tk
 from thermokin.engine import sparse
@@ -118,14 +120,19 @@ def test_a_dask_cluster_changes_no_ensemble_even_if_a_worker_dies():
 
 @pytest.mark.study
 @pytest.mark.parametrize(
-    "setting",
-    ["CAN_ASSEMBLE = False", "LANES = 8", "CAN_ASSEMBLE, codegen.LANES = False, 8"],
-    ids=["interpreter and LLVM", "8 lanes", "both"],
+    ("sign", "assembling"), [("-", True), ("+", False)], ids=["AVX-512 off", "no assembler"]
 )
-def test_the_engine_as_other_processors_run_it(setting, full_study):
+def test_the_engine_as_other_processors_run_it(sign, assembling, full_study):
     if not full_study:
         pytest.skip("repeats the engine's tests; set THERMOKIN_STUDY=full")
-    script = f"from thermokin.engine import codegen; codegen.{setting}\n"
+    script = f"from thermokin.engine import codegen; codegen.CAN_ASSEMBLE &= {assembling}\n"
     script += "import sys, pytest; sys.exit(pytest.main(sys.argv[1:]))"
-    tests = [Path(__file__).with_name(f"test_{name}.py") for name in ("engine", "paths")]
-    subprocess.run([sys.executable, "-c", script, "-q", "-x", *tests], check=True)
+    tests = [
+        Path(__file__).with_name(f"test_{name}.py") for name in ("engine", "paths", "stochastic")
+    ]
+    features = re.sub(r"\+(?=avx512|avx10)", sign, get_host_cpu_features())
+    subprocess.run(
+        [sys.executable, "-c", script, "-q", "-x", *tests],
+        check=True,
+        env=os.environ | {"NUMBA_CPU_FEATURES": features},
+    )
