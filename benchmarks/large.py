@@ -220,14 +220,15 @@ def threads():
     rows = []
     for name, job in jobs().items():
         seconds = {1: [], 2: []}
-        for workers in (1, 2) * 4:
+        for workers in (1, 2) * 15:
             began = time.perf_counter()
             job(workers=workers)
             seconds[workers].append(time.perf_counter() - began)
-        one, two = map(min, seconds.values())
-        rows.append([name, f"{one:.2f} s", f"{two:.2f} s", f"**{one / two:.2f}×**"])
+        one, two = map(np.array, seconds.values())
+        medians = [f"{np.median(times):.2f} s" for times in (one, two)]
+        rows.append([name, *medians, f"**{np.median(one / two):.2f}×**"])
     return [
-        "The least time on the clock, of four tries.",
+        "Medians on the clock over 15 pairs of runs. The speed-up is taken within each pair.",
         harness.table(["Work", "`workers=1`", "`workers=2`", "speed-up"], rows),
     ]
 

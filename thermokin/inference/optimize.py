@@ -14,6 +14,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from ..engine.parallel import worker_count
 from .posterior import MANY_PARAMETERS, Local, Posterior
 from .priors import Vague
 from .rounds import Arrays, Checkpoint, run_round
@@ -23,6 +24,7 @@ from ..model.expressions import Floats
 _LADDER = np.array([1 / 30, 1 / 3, 3, 30])
 _LONGEST_STEP, _MARGIN = 3.0, 1e-8
 _ROUND, _MOST_ROUNDS = 10, 50
+_QUICK = 100_000  # instructions in a step, times parameters: a round is then soon over
 SAME_HEIGHT = 0.1
 
 # %% ../../nbs/api/inference/optimize.ipynb #2d7557a5
@@ -152,14 +154,16 @@ def climb(
     climbs = Climbs(
         theta.copy(), value, np.ones(count), value > -np.inf, np.ones(count, int), failures
     )
-    task = partial(
-        _round, replace(posterior, workers=1) if executor else posterior, tolerance, use_data
-    )
+    is_quick = posterior.simulator.solver.step_size * theta.shape[1] < _QUICK
     for _ in range(_MOST_ROUNDS):
         if not climbs.climbing.any():
             break
         before = np.where(climbs.climbing, climbs.value, 0)
-        climbs = Climbs(*run_round(task, climbs.arrays, executor, checkpoint))
+        # In a small model much of the work is outside the engine, so threads take whole climbs.
+        threads = min(worker_count(posterior.workers), climbs.climbing.sum() // 8) * is_quick or 1
+        own = replace(posterior, workers=1) if executor or threads > 1 else posterior
+        task = partial(_round, own, tolerance, use_data)
+        climbs = Climbs(*run_round(task, climbs.arrays, executor, checkpoint, int(threads)))
         report(climbs)
         behind = max(to_beat, climbs.value.max()) - np.where(climbs.climbing, climbs.value, 0)
         climbs.climbing &= climbs.value - before > np.maximum(0.01 * (behind - 10), tolerance)

@@ -71,14 +71,16 @@ def run_round(
     inputs: Arrays,
     executor: Executor | None = None,
     checkpoint: Checkpoint | None = None,
+    threads: int = 1,
 ) -> Arrays:
     """Return `task(inputs)`, each line of which depends only on that line of the inputs."""
 
     def compute() -> Arrays:
-        if executor is None:
+        if executor is None and threads == 1:
             return task(inputs)
-        parts = [[array[part] for array in inputs] for part in shares(len(inputs[0]), 8)]
-        results = parallel_map(task, parts, executor=executor)
-        return [np.concatenate(pieces) for pieces in zip(*results, strict=True)]
+        pieces = shares(len(inputs[0]), 8 if executor else threads)
+        parts = [[array[piece] for array in inputs] for piece in pieces]
+        results = parallel_map(task, parts, threads, executor)
+        return [np.concatenate(arrays) for arrays in zip(*results, strict=True)]
 
     return checkpoint.recall(inputs, compute) if checkpoint else compute()
