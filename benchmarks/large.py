@@ -237,8 +237,9 @@ def widths():
     script = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r}); import large\n"
     script += "for job in large.jobs().values(): print(large.harness.best(lambda: job(workers=1)))"
     narrow = re.sub(r"\+(?=avx512|avx10)", "-", get_host_cpu_features())
-    on = map(float, python(script)[2].split())
-    off = map(float, python(script, NUMBA_CPU_FEATURES=narrow)[2].split())
+    settings = [{}, {"NUMBA_CPU_FEATURES": narrow}]
+    runs = [[python(script, **setting)[2].split() for setting in settings] for _ in range(4)]
+    on, off = np.array(runs).astype(float).min(axis=0)
     rows = [
         [name, f"{a:.2f} s", f"{b:.2f} s", f"{b / a:.1f}×"]
         for name, a, b in zip(jobs(), on, off, strict=True)
