@@ -46,9 +46,10 @@ def _standardise(values: Floats) -> None:
 
 # %% ../../nbs/api/identify/ace.ipynb #5aa69e2d
 @jit_inner
-def _alternate(orders: Positions, half: int, curves: Floats, rest: Floats, sums: Floats) -> float:
+def _alternate(orders: Positions, half: int, curves: Floats, room: Floats) -> float:
     # Fill `curves`, the response's first, and return the mean square of what is left over.
     count, n = orders.shape
+    rest, without, sums = room[0], room[1], room[2]
     response, rows = curves[0], orders[0]
     curves[:] = 0
     for i in range(n):
@@ -70,15 +71,17 @@ def _alternate(orders: Positions, half: int, curves: Floats, rest: Floats, sums:
             for i in range(n):
                 rest[rows[i]] += response[i]
         for j in range(1, count):
-            curve, order, total, error = curves[j], orders[j], 0.0, 0.0
+            curve, order, total = curves[j], orders[j], 0.0
             for i in range(n):
-                rest[order[i]] += curve[i]
-                total += rest[order[i]]
+                without[i] = rest[order[i]] + curve[i]
+                total += without[i]
                 sums[i + 1] = total
             _smooth(sums, half, curve)
             for i in range(n):
-                rest[order[i]] -= curve[i]
-                error += rest[order[i]] ** 2
+                rest[order[i]] = without[i] - curve[i]
+        error = 0.0
+        for i in range(n):
+            error += rest[i] ** 2
         if error > (1 - _LEAST_GAIN) * before:
             break
         before = error
@@ -91,7 +94,7 @@ def _fit(columns: Floats, half: int) -> tuple[Floats, float]:
     orders, curves = np.empty((count, n), np.uint32), np.empty((count, n))
     for j in range(count):
         orders[j] = np.argsort(columns[j])
-    error = _alternate(orders, half, curves, np.empty(n), np.empty(n + 1))
+    error = _alternate(orders, half, curves, np.empty((3, n + 1)))
     transforms = np.empty((count, n))
     for j in range(count):
         for i in range(n):
@@ -178,15 +181,14 @@ def consistency(
     first, half = 0 if of_all else k, max(1, min(WINDOW // 2, n // 6))
     orders, curves = np.empty((k + 1, n), np.uint32), np.empty((k + 1, n))
     counts = np.empty(rows + 1, np.uint32)
-    rest = np.empty(n)
-    sums = np.empty(n + 1)
+    room = np.empty((3, n + 1))
     totals = np.zeros((len(candidates), k + 1 - first, n))
     for sample in samples:
         for j in range(k):
             _sort_sample(chosen[j], sample, counts, orders[j])
         for c in range(len(candidates)):
             _sort_sample(candidates[c], sample, counts, orders[k])
-            _alternate(orders, half, curves, rest, sums)
+            _alternate(orders, half, curves, room)
             for j in range(first, k + 1):
                 _add_ranks(curves[j], totals[c, j - first])
     result = np.empty(totals.shape[:2])
