@@ -8,6 +8,7 @@ With words, only the jobs whose names hold one are timed, and nothing is written
 import harness  # isort: skip
 
 import contextlib
+import gc
 import io
 import math
 import resource
@@ -185,6 +186,7 @@ def measure(name):
             inputs = (Ladder if name in ON_LADDERS else Study)(size)
             wanted = job.__code__.co_varnames[: job.__code__.co_argcount]
             given = [getattr(inputs, attribute) for attribute in wanted]
+            gc.collect()  # or a collection that the set-up has earned falls on the job
             before = megabytes()
             try:
                 seconds.append(harness.timed(lambda given=given: job(*given))[0])
