@@ -6,6 +6,10 @@ def click_point(lab, chart, trace, point):
     """Click a marker as a hand would: plotly takes a click only where it is hovering."""
     plot = lab.board.locator(".js-plotly-plot").nth(chart)
     marker = plot.locator(".scatterlayer .trace").nth(trace).locator(".point").nth(point)
+    # Two quick clicks are a double click, a redraw ends a hover, and an old label proves nothing.
+    lab.page.mouse.move(0, 0)
+    expect(plot.locator(".hovertext")).to_have_count(0)
+    lab.page.wait_for_timeout(800)
     marker.scroll_into_view_if_needed()
     box = marker.bounding_box()
     centre = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
@@ -70,7 +74,8 @@ def test_modules(lab):
             3,
             lab.value(f"list(tk.kig(tk.examples.model('red_cell'), True)).index({name!r})"),
         )
-        lab.until(f"{name!r} in board.controls['given'].value")
+        expect(lab.board.get_by_role("button", name=f"{name} ×", exact=True)).to_be_visible()
+    assert lab.value("board.controls['given'].value") == ["NADPf", "NADPHf"]
     expect(lab.board).to_contain_text("Yes. {GSH} and {PEP} are independent")
 
     lab.type("how many", 3)
