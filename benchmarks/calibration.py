@@ -88,6 +88,7 @@ def peer_gradient(solve):
 
 def pypesto_figures(seconds=60):
     """Return AMICI's set-up time, and the effective draws per second of adaptive Metropolis."""
+    from amici.sim.sundials import RDataReporting
     from pypesto import optimize, sample
 
     logging.disable(logging.CRITICAL)
@@ -104,7 +105,7 @@ def pypesto_figures(seconds=60):
         sampler = sample.AdaptiveMetropolisSampler(
             options | {"decay_constant": 0.99, "threshold_sample": 2000}
         )
-        problem.objective.amici_reporting = peers.likelihood_only()
+        problem.objective.amici_reporting = RDataReporting.likelihood
         sampler.initialize(problem, top.x)
         spent = 0
         while spent < seconds:

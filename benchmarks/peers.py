@@ -1,6 +1,6 @@
 """Other tools, each set up as an expert would for many solves of one mass-action network.
 
-Each function takes a network, its conditions and the output times, and returns named makers. A
+Each solver takes a network, its conditions and the output times, and returns named makers. A
 maker takes a tolerance, and gives a function from the parameters' values to [condition, time,
 species].
 """
@@ -76,12 +76,8 @@ def numbalsoda(net, conditions, times):
     def solve(address, is_explicit, k, rtol):
         x = np.empty((len(x0), len(grid) - 1, x0.shape[1]))
         for c in range(len(x0)):
-            if is_explicit:
-                x[c] = dop853(address, x0[c].copy(), grid.copy(), k, rtol, rtol * 1e-3, 10**6)[0][
-                    1:
-                ]
-            else:
-                x[c] = lsoda(address, x0[c].copy(), grid.copy(), k, rtol, rtol * 1e-3, 10**6)[0][1:]
+            arguments = address, x0[c].copy(), grid.copy(), k, rtol, rtol * 1e-3, 10**6
+            x[c] = (dop853(*arguments)[0] if is_explicit else lsoda(*arguments)[0])[1:]
         return x
 
     return {
@@ -130,12 +126,6 @@ def amici_model(sbml_path, net, folder):
         for s in net.species
     ]
     return amici.SbmlImporter(str(sbml_path)).sbml2amici("peer", folder, observation_model=channels)
-
-
-def likelihood_only():
-    from amici.sim.sundials import RDataReporting
-
-    return RDataReporting.likelihood
 
 
 def pypesto_posterior(model, net, conditions, times, data, rtol):

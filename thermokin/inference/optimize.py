@@ -154,16 +154,17 @@ def climb(
     climbs = Climbs(
         theta.copy(), value, np.ones(count), value > -np.inf, np.ones(count, int), failures
     )
+    # In a small model much of the work is outside the engine, so threads take whole climbs.
     is_quick = posterior.simulator.solver.step_size * theta.shape[1] < _QUICK
+    most_threads = worker_count(posterior.workers) if is_quick else 1
     for _ in range(_MOST_ROUNDS):
         if not climbs.climbing.any():
             break
         before = np.where(climbs.climbing, climbs.value, 0)
-        # In a small model much of the work is outside the engine, so threads take whole climbs.
-        threads = min(worker_count(posterior.workers), climbs.climbing.sum() // 8) * is_quick or 1
+        threads = int(np.clip(climbs.climbing.sum() // 8, 1, most_threads))
         own = replace(posterior, workers=1) if executor or threads > 1 else posterior
         task = partial(_round, own, tolerance, use_data)
-        climbs = Climbs(*run_round(task, climbs.arrays, executor, checkpoint, int(threads)))
+        climbs = Climbs(*run_round(task, climbs.arrays, executor, checkpoint, threads))
         report(climbs)
         behind = max(to_beat, climbs.value.max()) - np.where(climbs.climbing, climbs.value, 0)
         climbs.climbing &= climbs.value - before > np.maximum(0.01 * (behind - 10), tolerance)
