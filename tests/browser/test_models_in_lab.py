@@ -3,19 +3,18 @@ from playwright.sync_api import expect
 
 
 def click_point(lab, chart, trace, point):
-    """Click a marker as a hand would: plotly takes a click only where it is hovering."""
+    """Click a marker. plotly gives a click to the point whose label it shows, so wait for that."""
     plot = lab.board.locator(".js-plotly-plot").nth(chart)
     marker = plot.locator(".scatterlayer .trace").nth(trace).locator(".point").nth(point)
-    # Two quick clicks are a double click, a redraw ends a hover, and an old label proves nothing.
-    lab.page.mouse.move(0, 0)
-    expect(plot.locator(".hovertext")).to_have_count(0)
-    lab.page.wait_for_timeout(800)
-    marker.scroll_into_view_if_needed()
-    box = marker.bounding_box()
-    centre = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-    lab.page.mouse.move(*centre, steps=3)
-    plot.locator(".hovertext").wait_for()
-    lab.page.mouse.click(*centre)
+    lab.page.wait_for_timeout(400)  # two clicks within 300 ms are a double click
+    for _ in range(50):  # a redraw may move the marker, or end the hover
+        lab.page.mouse.move(0, 0)
+        marker.hover(force=True)
+        lab.page.wait_for_timeout(200)
+        if plot.evaluate("plot => plot._hoverdata?.[0]?.pointNumber") == point:
+            lab.page.mouse.down()
+            return lab.page.mouse.up()
+    pytest.fail(f"point {point} never showed its label")
 
 
 def test_cycles(lab):
