@@ -22,12 +22,14 @@ from numpy.typing import NDArray
 
 from .assembler import assemble
 from .dense import dense_source
+from .elementary import quick_source
 from .jit import jit
 from thermokin.engine.program import (
     FACTOR,
     NOTHING_ROW,
     ONE_ROW,
     OPCODES,
+    QUICK,
     SOLVE,
     ZERO_ROW,
     Block,
@@ -67,13 +69,13 @@ _COMPARISONS = {"lt": "olt", "le": "ole", "eq": "oeq", "min": "olt", "max": "ogt
 _LIBRARY = {
     op: {"ln": "log", "gamma": "tgamma"}.get(op, op)
     for op in OPCODES
-    if op not in {"fma", "fnma", "div", "if", *_INTRINSICS, *_COMPARISONS}
+    if op not in {"fma", "fnma", "div", "if", *_INTRINSICS, *_COMPARISONS, *QUICK.values()}
 }
 _KNOWN_ROWS = {ZERO_ROW: "zeroinitializer", ONE_ROW: "splat (double 1.0)"}
 _KNOWN_ROWS[NOTHING_ROW] = "splat (double -0.0)"
 # Vectors spilled to an unaligned stack straddle cache lines, which can halve the speed.
 ATTRIBUTES = 'attributes #0 = { nounwind alignstack=64 "min-legal-vector-width"="512" }'
-_PRELUDE = "\n".join(
+_DECLARATIONS = "\n".join(
     [
         ATTRIBUTES,
         "declare VECTOR @llvm.fmuladd.SUFFIX(VECTOR, VECTOR, VECTOR)",
@@ -122,6 +124,8 @@ def _instruction(op: str, r: str, a: str, b: str, c: str) -> str:
         return f"{r} = fdiv VECTOR {a}, {b}"
     if op in _INTRINSICS:
         return f"{r} = call VECTOR @llvm.{_INTRINSICS[op]}.SUFFIX(VECTOR {a})"
+    if op in QUICK.values():
+        return f"{r} = call VECTOR @{op}(VECTOR {a}, VECTOR {b})"
     if op in _LIBRARY:
         return f"{r} = call VECTOR @each(ptr @{_LIBRARY[op]}, VECTOR {a}, VECTOR {b})"
     if op == "if":
@@ -130,6 +134,11 @@ def _instruction(op: str, r: str, a: str, b: str, c: str) -> str:
         test = f"{_COMPARISONS[op]} VECTOR {a}, {b}"
         yes, no = (a, b) if op in ("min", "max") else (_KNOWN_ROWS[ONE_ROW], "zeroinitializer")
     return f"{r}t = fcmp {test}\n{r} = select MASK {r}t, VECTOR {yes}, VECTOR {no}"
+
+# %% ../../nbs/api/engine/codegen.ipynb #a26eb9e8
+def _load(functions: str, lanes: int) -> Any:
+    quick = [quick_source(name) for name in QUICK.values() if f"@{name}(" in functions]
+    return load_code("\n".join([_DECLARATIONS, _EACH_LANE, *quick, functions]), lanes, 1)
 
 # %% ../../nbs/api/engine/codegen.ipynb #17d00ccc
 @cache
@@ -146,7 +155,7 @@ def _interpreter(lanes: int) -> tuple[Any, int]:
         f"store VECTOR %r{i}, ptr %pr\nbr label %advance"
         for i, op in others
     )
-    source = f"""{_PRELUDE}{_EACH_LANE}
+    source = f"""
     @signs = internal constant [2 x VECTOR] [VECTOR splat (double 1.0), VECTOR splat (double -1.0)]
     define void @run(ptr noalias %memory, ptr noalias %table) #0 {{
     entry:
@@ -175,7 +184,7 @@ def _interpreter(lanes: int) -> tuple[Any, int]:
       ret void
     }}
     !0 = !{{!"branch_weights", i32 100, i32 1}}"""
-    engine = load_code(source, lanes, 1)
+    engine = _load(source, lanes)
     return engine, engine.get_function_address("run")
 
 # %% ../../nbs/api/engine/codegen.ipynb #e3cb908c
@@ -307,7 +316,7 @@ class Machine:
             needed = self.visible.union(*map(_read_first, pieces.values()))
             short = {key: p for key, p in pieces.items() if len(p) <= _LONGEST_COMPILED}
             lines = [line for key, p in short.items() for line in _function(f"f{key}", p, needed)]
-            engine = load_code("\n".join([_PRELUDE, _EACH_LANE, *lines]), self.lanes, 1)
+            engine = _load("\n".join(lines), self.lanes)
             self._code.append(engine)
             with global_compiler_lock:
                 addresses = {key: engine.get_function_address(f"f{key}") for key in short}

@@ -85,9 +85,9 @@ _MANY = 16
 @jit_inner
 def _report(model: Model, job: Job, memory: Floats, counts: Integers, lane: int) -> None:
     run_kernel(model.calls, Kernel.OBSERVE.value, memory)
-    system, due = counts[lane, _SYSTEM], counts[lane, _DUE]
+    results = job.results[counts[lane, _SYSTEM], counts[lane, _DUE] - 1]
     for i in range(len(model.report)):
-        job.results[system, due - 1, i] = memory[model.report[i], lane]
+        results[i] = memory[np.uintp(model.report[i]), np.uintp(lane)]
     counts[lane, _DUE] += 1
 
 
@@ -114,16 +114,14 @@ def _finish(job: Job, memory: Floats, counts: Integers, lane: int, status: Statu
 
 @jit_inner
 def _move_to(layout: Integers, memory: Floats, lane: int, t: float, t0: float, t1: float) -> None:
-    n, part = layout[_STATES], (t - t0) / (t1 - t0)
-    for i in range(n):
-        row = layout[_CURVE] + i
-        old, new = memory[layout[_OLD] + i, lane], memory[row, lane]
-        bend = memory[row + 2 * n, lane] + part * memory[row + 3 * n, lane]
-        bend = memory[row + n, lane] + part * bend
+    n, part, floor = layout[_STATES], (t - t0) / (t1 - t0), -10 * memory[ATOL, lane]
+    states, before, curve = memory[SLOTS:], memory[layout[_OLD] :], memory[layout[_CURVE] :]
+    q0, q1, q2, column = curve[n:], curve[2 * n :], curve[3 * n :], np.uintp(lane)
+    for i in range(n):  # indices that cannot be negative need no check
+        old, new = before[i, column], curve[i, column]
+        bend = q0[i, column] + part * (q1[i, column] + part * q2[i, column])
         x = new if t == t1 else old + part * (new - old + (1 - part) * bend)
-        if -10 * memory[ATOL, lane] < x < 0 <= min(old, new):
-            x = 0.0
-        memory[SLOTS + i, lane] = x
+        states[i, column] = 0.0 if floor < x < 0 <= min(old, new) else x
     memory[NOW, lane] = t
 
 # %% ../../nbs/api/engine/driver.ipynb #d2aed49b

@@ -7,15 +7,14 @@ __all__ = ['Words', 'UNIFORM', 'EXPONENTIAL', 'STREAM', 'AFTER_RANDOM', 'ACTIVE'
            'start_stream', 'draw_source', 'generator']
 
 # %% ../../nbs/api/engine/random.ipynb #20c37454
-import math
 from functools import cache
-from itertools import count
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .codegen import ATTRIBUTES, load_code
+from .elementary import WORDS, Code, bits, minus_log
 from .jit import jit_inner
 
 Words = NDArray[np.uint64]
@@ -34,74 +33,28 @@ def start_stream(words: Words, lane: int, key: Words, run: int) -> None:
     words[STREAM + 3, lane] = 1
 
 # %% ../../nbs/api/engine/random.ipynb #30b5ba6d
-_WORDS = "<LANES x i64>"
-
-
-class _Code:
-    def __init__(self) -> None:
-        self.lines: list[str] = []
-        self._names = count()
-
-    def value(self, text: str) -> str:
-        name = f"%v{next(self._names)}"
-        self.lines.append(f"{name} = {text}")
-        return name
-
-    def __call__(self, op: str, *operands: str | float) -> str:
-        kind = "VECTOR" if op.startswith("f") else _WORDS
-        args = [x if isinstance(x, str) else _splat(x) for x in operands]
-        if op == "fma":
-            return self.value(f"call VECTOR @llvm.fmuladd.SUFFIX(VECTOR {', VECTOR '.join(args)})")
-        if op in ("to_float", "from_float"):
-            source, target = (_WORDS, "VECTOR") if op == "to_float" else ("VECTOR", _WORDS)
-            return self.value(f"bitcast {source} {args[0]} to {target}")
-        return self.value(f"{op} {kind} {', '.join(args)}")
-
-    def row(self, row: int) -> str:
-        return self.value(f"getelementptr VECTOR, ptr %memory, i64 {row}")
-
-
-def _bits(x: float) -> int:
-    return int(np.float64(x).view(np.int64))
-
-
-def _splat(x: float) -> str:
-    return f"splat (i64 {x})" if isinstance(x, int) else f"splat (double 0x{_bits(x) % 2**64:016X})"
-
-# %% ../../nbs/api/engine/random.ipynb #4206229e
-def _uniform(code: _Code, state: list[str]) -> str:
+def _uniform(code: Code, state: list[str]) -> str:
     a, b, c, counter = state
     word = code("add", code("add", a, b), counter)
     turned = code("or", code("shl", c, 24), code("lshr", c, 40))
     state[:2] = code("xor", b, code("lshr", b, 11)), code("add", c, code("shl", c, 3))
     state[2:] = code("add", turned, word), code("add", counter, 1)
-    above_one = code("to_float", code("or", code("lshr", word, 12), _bits(1.0)))
+    above_one = code("to_float", code("or", code("lshr", word, 12), bits(1.0)))
     return code("fsub", above_one, 1 - 2.0**-53)
 
-# %% ../../nbs/api/engine/random.ipynb #b1dc94d2
-def _minus_log(code: _Code, u: str) -> str:
-    shifted = code("add", code("from_float", u), _bits(1.0) - _bits(math.sqrt(0.5)))
-    exponent = code("to_float", code("or", code("lshr", shifted, 52), _bits(2.0**52)))
-    halvings = code("fsub", 2.0**52 + 1023, exponent)
-    m = code("to_float", code("add", code("and", shifted, 2**52 - 1), _bits(math.sqrt(0.5))))
-    s = code("fdiv", code("fsub", 1.0, m), code("fadd", m, 1.0))
-    power = s
-    terms: list[str | float] = [2 / (2 * i + 1) for i in range(9)]
-    while len(terms) > 1:  # in pairs, so that the processor can work on several at once
-        power = code("fmul", power, power)
-        pairs = zip(terms[::2], terms[1::2], strict=False)
-        terms = [code("fma", b, power, a) for a, b in pairs] + terms[len(terms) // 2 * 2 :]
-    return code("fma", s, terms[0], code("fmul", halvings, math.log(2)))
-
-# %% ../../nbs/api/engine/random.ipynb #bd479261
+# %% ../../nbs/api/engine/random.ipynb #4206229e
 def draw_source() -> str:
     """Return LLVM source for `draw(memory)`, which fills the rows UNIFORM and EXPONENTIAL."""
-    code = _Code()
-    places = [code.row(STREAM + i) for i in range(4)]
-    state = [code.value(f"load {_WORDS}, ptr {place}") for place in places]
-    drawn = {UNIFORM: _uniform(code, state), EXPONENTIAL: _minus_log(code, _uniform(code, state))}
-    stores = [f"store {_WORDS} {word}, ptr {at}" for word, at in zip(state, places, strict=True)]
-    stores += [f"store VECTOR {value}, ptr {code.row(row)}" for row, value in drawn.items()]
+    code = Code()
+
+    def row(at: int) -> str:
+        return code.value(f"getelementptr VECTOR, ptr %memory, i64 {at}")
+
+    places = [row(STREAM + i) for i in range(4)]
+    state = [code.value(f"load {WORDS}, ptr {place}") for place in places]
+    drawn = {UNIFORM: _uniform(code, state), EXPONENTIAL: minus_log(code, _uniform(code, state))}
+    stores = [f"store {WORDS} {word}, ptr {at}" for word, at in zip(state, places, strict=True)]
+    stores += [f"store VECTOR {value}, ptr {row(at)}" for at, value in drawn.items()]
     return "\n".join(
         [
             ATTRIBUTES,

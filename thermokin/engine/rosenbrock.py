@@ -18,9 +18,9 @@ from .codegen import Machine
 from .events import write_jumps
 from .program import NOTHING_ROW, ONE_ROW, ZERO_ROW, Block, Program
 from .sparse import dense_work, write_factor, write_solve
-from .system import System, has_thresholds, hoist, switches
+from .system import System, depending_on, has_thresholds, hoist, switches
 from ..model.algebra import gradient
-from ..model.expressions import ONE, TIME, Expr, apply, fold
+from ..model.expressions import ONE, TIME, Expr, apply, fold, walk
 from ..model.stoichiometry import null_space
 
 # %% ../../nbs/api/engine/rosenbrock.ipynb #3610879d
@@ -127,6 +127,8 @@ class _Stages:
         )
         self.slope_places, self.law_places = list(slopes), list(law_entries)
         self.is_timed = any(j < 0 for _, j in slopes)
+        # The last bits matter only at a threshold, as in floor(2^x).
+        self.is_smooth = not has_thresholds(system.rates, system.states)
 
     def jacobian(self) -> Block:
         """Write minus the Jacobian at the start of the step; column -1 is for time."""
@@ -134,7 +136,7 @@ class _Stages:
         for source, out in zip([*self.x, NOW], [*self.point, self.time], strict=True):
             program.copy(source, out)
         terms = defaultdict(list)
-        rows = program.compute(self.slopes, self.inputs)
+        rows = program.compute(self.slopes, self.inputs, quick=self.is_smooth)
         for (r, j), row in zip(self.slope_places, rows, strict=True):
             for i, coefficient in self.changes[r]:
                 terms[i, j].append((-coefficient, row))
@@ -171,9 +173,8 @@ class _Stages:
         blocks = [program.block()]
 
         flows = defaultdict(list)
-        for changes, row in zip(
-            self.changes, program.compute(self.rates, self.inputs), strict=True
-        ):
+        rates = program.compute(self.rates, self.inputs, quick=self.is_smooth)
+        for changes, row in zip(self.changes, rates, strict=True):
             for i, coefficient in changes:
                 flows[i].append((coefficient, row))
         right = {i: program.add_up(flows[i], self.solution[i], self.solution[i]) for i in self.own}
@@ -248,6 +249,21 @@ def _write_curve(stages: _Stages, weights: list[int], curve: range) -> Block:
     program.emit("mul", error, program.constant(64.0**-2), out=CURVE_ERROR)
     return program.block()
 
+# %% ../../nbs/api/engine/rosenbrock.ipynb #45ba95ce
+def _write_outputs(
+    program: Program, system: System, inputs: dict[Expr, int]
+) -> tuple[list[int], Block, Block]:
+    variables = [TIME, *system.states]
+    moving = depending_on(variables, system.outputs)
+    parts = [*system.outputs, *(a for e in walk(system.outputs) if e in moving for a in e.args)]
+    fixed = [part for part in dict.fromkeys(parts) if part.args and part not in moving]
+    known = inputs | dict(zip(fixed, program.compute(fixed, inputs), strict=True))
+    before = program.block()
+    quick = not has_thresholds(system.outputs, variables)
+    rows = program.compute(system.outputs, known, quick=quick)
+    program.visible.update(rows)
+    return rows, before, program.block()
+
 # %% ../../nbs/api/engine/rosenbrock.ipynb #7832b550
 class Stepper:
     """The program of a `System`, and the tables that tell the driver where things are.
@@ -286,12 +302,13 @@ class Stepper:
             program, system.jumps, inputs, SLOTS, triggers, armed
         )
         kernels.append([program.block()])
-        outputs = program.compute(system.outputs, inputs)
-        kernels.append([program.block()])
-        program.visible.update(outputs)
+        outputs, fixed, moving = _write_outputs(program, system, inputs)
+        begin.append(fixed)
+        kernels.append([moving])
 
         self.layout = np.array([n, len(watched), old.start, curve.start, live.start], np.int64)
         self.rows = inputs | dict(zip(system.outputs, outputs, strict=True))
-        self.can_overlook = stages.is_timed or has_thresholds(system)
+        waits = has_thresholds([jump.trigger for jump in system.jumps], system.states)
+        self.can_overlook = stages.is_timed or waits or not stages.is_smooth
         self.step_size = sum(map(len, kernels[Kernel.STEP])) + stages.dense_work
         self.machine = Machine(program, kernels, lanes)

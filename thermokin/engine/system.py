@@ -88,10 +88,9 @@ def switches(system: System) -> list[Expr]:
     return list(dict.fromkeys(watched + turning))
 
 # %% ../../nbs/api/engine/system.ipynb #37e4f38f
-def has_thresholds(system: System) -> bool:
-    """Say whether a rate or a trigger changes abruptly at some value of the states."""
-    formulas = [*system.rates, *(jump.trigger for jump in system.jumps)]
-    return any(node.op in _STEPS for node in depending_on(system.states, formulas))
+def has_thresholds(formulas: Iterable[Expr], states: Iterable[Expr]) -> bool:
+    """Say whether any of `formulas` changes abruptly at some value of the `states`."""
+    return any(node.op in _STEPS for node in depending_on(states, formulas))
 
 # %% ../../nbs/api/engine/system.ipynb #999c7b5a
 def hoist(exprs: Sequence[Expr], states: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
