@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import ThermokinError
 from ..model.expressions import ZERO
 from ..model.stoichiometry import Rational, combination, eliminate, short_cycles
 from .constraints import Cycle
@@ -20,17 +21,30 @@ from .steps import Step
 Columns = Mapping[str, Mapping[str, Rational]]
 
 # %% ../../nbs/api/thermo/loops.ipynb #0978b8ab
-def _matrix(columns: Sequence[Mapping[str, Rational]]) -> Any:
-    from scipy.sparse import csc_array
+def _cheapest_flows(
+    columns: Sequence[Mapping[str, Rational]],
+    costs: Sequence[float],
+    limits: Sequence[float],
+    change: Mapping[str, Rational],
+) -> list[float]:
+    # The flow through each column, from 0 to its limit, such that together they make `change`.
+    import highspy  # the solver behind scipy's linprog, which takes far longer to import
 
     rows: dict[str, int] = {}
-    entries = [
-        (float(n), rows.setdefault(species, len(rows)), j)
-        for j, column in enumerate(columns)
-        for species, n in column.items()
-    ]
-    values, *places = map(np.array, zip(*entries, strict=True))
-    return csc_array((values, tuple(places)), (len(rows), len(columns)))
+    places = [rows.setdefault(species, len(rows)) for column in columns for species in column]
+    entries = [float(n) for column in columns for n in column.values()]
+    starts = np.cumsum([0, *map(len, columns[:-1])])
+    wanted = [float(change.get(species, 0)) for species in rows]
+    solver: Any = highspy.Highs()
+    solver.silent()
+    solver.setOptionValue("presolve", "off")
+    solver.addRows(len(rows), wanted, wanted, 0, [], [], [])
+    lower = np.zeros(len(columns))
+    solver.addCols(len(columns), costs, lower, limits, len(entries), starts, places, entries)
+    solver.run()
+    if solver.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+        raise ThermokinError("the search for one-way loops failed. Check for huge stoichiometries.")
+    return list(solver.getSolution().col_value)
 
 
 def _looping(one_way: Columns, two_way: Columns) -> list[str]:
@@ -45,14 +59,9 @@ def _looping(one_way: Columns, two_way: Columns) -> list[str]:
     kinds = [kind for kind in dict.fromkeys(left.values()) if kind]
     found = {frozenset[tuple[str, Rational]]()}
     if len(eliminate(map(dict, kinds), species)) < len(kinds):
-        from scipy.optimize import linprog
-
         # Each flow is a part up to 1, which scores, and a rest. Loops add up, so all can score.
-        n, matrix = len(kinds), _matrix([dict(kind) for kind in kinds] * 2)
-        bounds = [(0, 1)] * n + [(0, None)] * n
-        flows: Any = linprog(
-            [-1] * n + [0] * n, None, None, matrix, np.zeros(matrix.shape[0]), bounds
-        ).x
+        n, twice = len(kinds), [dict(kind) for kind in kinds] * 2
+        flows = _cheapest_flows(twice, [-1] * n + [0] * n, [1] * n + [np.inf] * n, {})
         found |= {kind for kind, flow in zip(kinds, flows, strict=False) if flow > 0.5}
     return [name for name, kind in left.items() if kind in found]
 
@@ -61,19 +70,15 @@ def _loops(one_way: Columns, two_way: Columns) -> Iterator[Cycle]:
     looping = _looping(one_way, two_way)
     if not looping:
         return
-    from scipy.optimize import linprog
-
     columns, seen = {**one_way, **two_way}, set[str]()
     names = [*looping, *two_way, *two_way]
     backwards = [combination([(-1, column)]) for column in two_way.values()]
-    matrix = _matrix([*(columns[name] for name in [*looping, *two_way]), *backwards])
-    for j, name in enumerate(looping):
+    ways = [*(columns[name] for name in [*looping, *two_way]), *backwards]
+    for name in looping:
         if name not in seen:
-            undo = -matrix[:, [j]].toarray().ravel()
-            flows: Any = linprog(
-                np.ones(len(names)), None, None, matrix, undo, options={"presolve": False}
-            ).x
-            members = [name, *(names[i] for i in np.flatnonzero(flows > 1e-9))]
+            undo = combination([(-1, columns[name])])
+            flows = _cheapest_flows(ways, [1] * len(ways), [np.inf] * len(ways), undo)
+            members = [name, *(way for way, flow in zip(names, flows, strict=True) if flow > 1e-9)]
             seen.update(members)
             yield short_cycles({member: columns[member] for member in members})[0]
 
