@@ -8,7 +8,6 @@ __all__ = ['Columns', 'one_way_loops', 'fuelled_cycles']
 # %% ../../nbs/api/thermo/loops.ipynb #fd9c7fbf
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -35,7 +34,7 @@ def _cheapest_flows(
     entries = [float(n) for column in columns for n in column.values()]
     starts = np.cumsum([0, *map(len, columns[:-1])])
     wanted = [float(change.get(species, 0)) for species in rows]
-    solver: Any = highspy.Highs()
+    solver = highspy.Highs()
     solver.silent()
     solver.setOptionValue("presolve", "off")
     solver.addRows(len(rows), wanted, wanted, 0, [], [], [])
