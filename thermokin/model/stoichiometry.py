@@ -97,7 +97,7 @@ def short_cycles(columns: Mapping[Key, Mapping[Row, Rational]]) -> list[dict[Key
     position = {key: i for i, key in enumerate(columns)}
     # Any order gives the same basis, but starting with a hub such as ATP fills in every row.
     basis = null_space(sorted(reversed(rows.values()), key=len), list(columns)[::-1])
-    found = [_whole(vector, position) for vector in basis.values()][::-1]
+    found = list(basis.values())[::-1]
     members: dict[Key, set[int]] = defaultdict(set)
     for i, cycle in enumerate(found):
         for key in cycle:
@@ -107,22 +107,30 @@ def short_cycles(columns: Mapping[Key, Mapping[Row, Rational]]) -> list[dict[Key
         tools = sorted(pending, key=lambda i: (len(found[i]), i))
         pending = set()
         for i in tools:
-            tool = found[i]
+            tool = _whole(found[i], position)
             # Only a cycle that holds over half of the tool can get shorter, and any such cycle
             # holds a member of the tool's rarer half.
             rare = sorted(tool, key=lambda key: len(members[key]))[: (len(tool) + 1) // 2]
             for j in sorted(set().union(*(members[key] for key in rare)) - {i}):
-                shared = [key for key in tool if key in found[j]]
+                cycle = found[j]
+                shared = [key for key in tool if key in cycle]
                 if 2 * len(shared) <= len(tool):
                     continue
-                key = shared[0]
-                shorter = combination([(tool[key], found[j]), (-found[j][key], tool)])
-                if len(shorter) < len(found[j]):
-                    found[j] = _whole(shorter, position)
+                # Only the tool's members change, so a long cycle is not copied for each short tool.
+                own, other = tool[shared[0]], cycle[shared[0]]
+                turns = other // own if other % own == 0 else Fraction(other, own)
+                new = {key: cycle.get(key, 0) - turns * n for key, n in tool.items()}
+                if sum(map(bool, new.values())) < len(shared):
                     pending.add(j)
-                    for key in tool:
-                        (members[key].add if key in shorter else members[key].discard)(j)
-    return sorted(found, key=lambda cycle: (len(cycle), [position[key] for key in cycle]))
+                    for key, n in new.items():
+                        if n:
+                            cycle[key] = n
+                            members[key].add(j)
+                        else:
+                            del cycle[key]
+                            members[key].discard(j)
+    whole = (_whole(cycle, position) for cycle in found)
+    return sorted(whole, key=lambda cycle: (len(cycle), [position[key] for key in cycle]))
 
 # %% ../../nbs/api/model/stoichiometry.ipynb #eb9df33e
 def net_changes(net: Network) -> dict[str, dict[str, Rational]]:

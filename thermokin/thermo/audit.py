@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -58,7 +59,7 @@ class _Ledger:
         for _, constant in constants:
             if constant not in self.powers:
                 self.powers[constant] = combination([(1, powers(constant))])
-                for factor in self.powers[constant].keys() - self.logs.keys():
+                for factor in filterfalse(self.logs.__contains__, self.powers[constant]):
                     size = abs(float(evaluate(factor, self.net.start)))
                     self.logs[factor] = math.log(size) if 0 < size < math.inf else math.nan
         return combination((turns, self.powers[constant]) for turns, constant in constants)
@@ -152,14 +153,15 @@ def _unreadable(ledger: _Ledger) -> list[dict[str, Any]]:
 
 def _reactions(ledger: _Ledger) -> pd.DataFrame:
     species, rows = set(ledger.net.species), {}
-    kinds: dict[Expr, bool] = {}
     for step in ledger.steps.values():
         status, reason, log = str(step.kind), step.reason, math.nan
         if step.kind == "reversible":
             log = ledger.log(factors := ledger.factors({step.name: 1}))
-            for factor in powers(step.forward).keys() - kinds.keys():
-                kinds[factor] = bool(factor.args) and not species.isdisjoint(names_in(factor))
-            is_enzyme = any(kinds[factor] for factor in powers(step.forward))
+            is_enzyme = not all(
+                species.isdisjoint(names_in(factor))
+                for factor in powers(step.forward)
+                if factor.args
+            )
             status = "checked"
             reason = "Haldane relation" if is_enzyme else "mass action"
             reason += ", in a pair of one-way reactions" * (len(step.reactions) > 1)
@@ -233,9 +235,9 @@ def audit(
             unchecked.append(ledger.row(cycle) | {"reason": reason})
         else:
             balances.append((cycle, factors))
-    unknowns = [f for f in ledger.logs if not net.parameters.keys().isdisjoint(names_in(f))]
-    equations = ({f: factors[f] for f in factors.keys() & unknowns} for _, factors in balances)
-    n_constraints = len(eliminate(equations, unknowns))
+    unknowns = {f: None for f in ledger.logs if not net.parameters.keys().isdisjoint(names_in(f))}
+    equations = ({f: n for f, n in factors.items() if f in unknowns} for _, factors in balances)
+    n_constraints = len(eliminate(equations, list(unknowns)))
     return Audit(
         net,
         *_checked(ledger, balances, rt, tolerance),
