@@ -13,6 +13,8 @@ from scipy.stats import chi2
 import thermokin as tk
 from thermokin import examples
 from thermokin.cli.main import main
+from thermokin.identify.likelihood import best_fits
+from thermokin.identify.sensitivity import structure
 
 FAST = "R + L <-> RL ; kon, koff\nR = 1\nL = 2\nkon = 200\nkoff = 100"
 CHAIN = "A -> B ; k1\nB -> C ; k2\nA = 1\nk1 = 1\nk2 = 5"
@@ -122,6 +124,13 @@ def test_parameters_without_effect():
     assert list(found.suggestions) == ["k2"]
     slow = problem_of(CHAIN.replace("k2 = 5", "k2 = 1e-6"), observables={"A": "A", "B": "B"})
     assert verdicts(tk.identifiability(slow, 0, fits=50))["k2"] == "without effect practical"
+
+
+def test_rounding_errors_add_no_rank():
+    # Where A has nearly gone, its logarithm magnifies the solver's rounding, which k2 does move.
+    problem = problem_of(CHAIN, observables={"A": "A"})
+    tops = best_fits(problem, np.random.SeedSequence(0), 8, 1, None)
+    assert {structure(tops, np.random.default_rng(seed))[0] for seed in range(50)} == {1}
 
 
 def test_separate_optima():

@@ -18,7 +18,7 @@ from ..inference.posterior import Posterior
 from ..model.expressions import Floats
 
 _POINTS = 24
-_STEP, _ROUNDING, _ZERO = 1e-4, 3e-11, 1e-7
+_STEP, _TINY_STEP, _ROUNDING, _ZERO = 1e-4, 1e-9, 3e-11, 1e-7
 
 # %% ../../nbs/api/identify/sensitivity.ipynb #c1a10dfd
 def information(likelihood: Posterior, theta: Floats) -> Floats:
@@ -38,26 +38,29 @@ def covariance(matrix: Floats) -> Floats:
 
 # %% ../../nbs/api/identify/sensitivity.ipynb #9536e443
 def _sensitivities(likelihood: Posterior, theta: Floats) -> tuple[Floats, float]:
-    # J as [parameter, term], and the size of the predictions in the same units.
-    space, data, d = likelihood.space, likelihood.data, len(theta)
-    moves = _STEP * np.diag(space.widths)
+    # J as [parameter, term], and a bound on the rounding error of each of its rows.
+    space, data = likelihood.space, likelihood.data
+    moves = np.vstack([_STEP * np.diag(space.widths), _TINY_STEP * space.widths])
     points = theta + np.vstack([0 * theta, moves, -moves])
-    means, levels = predictions(data, likelihood.outputs(space.unfold(points)[:, :-2], 2 * d))
+    outputs = likelihood.outputs(space.unfold(points)[:, :-2], 2 * len(moves))
+    means, levels = predictions(data, outputs)
     u = space.coordinates(points)
     # Far below the data, a logarithm would show the solver's rounding errors.
     weights = np.exp(-levels[0]) * (~data.is_log.astype(bool) | (means[0] > data.y - 7))
     bends = space.slopes(u[:1]).reshape(2, -1)[1]
     terms = np.hstack([means * weights, levels[:, data.where[1] >= 0], u * abs(bends) ** 0.5])
     signal = np.linalg.norm((abs(means[0]) + data.is_log) * weights)
-    return (terms[1 : d + 1] - terms[d + 1 :]) / (2 * _STEP), float(signal)
+    ahead, behind = np.split(terms[1:], 2)
+    bend = np.linalg.norm(ahead[-1] + behind[-1] - 2 * terms[0])
+    return (ahead - behind)[:-1] / (2 * _STEP), float(signal * _ROUNDING + 3 * bend / _STEP)
 
 
 def _null_space(likelihood: Posterior, theta: Floats) -> tuple[int, Floats]:
     # The rank, and each parameter's share in the directions that have no effect.
     with np.errstate(all="ignore"):
-        slopes, signal = _sensitivities(likelihood, theta)
+        slopes, rounding = _sensitivities(likelihood, theta)
         # Parameters are scaled alike, but never so far that rounding errors would count.
-        slopes /= np.linalg.norm(slopes, axis=1, keepdims=True) + signal * _ROUNDING / _ZERO
+        slopes /= np.linalg.norm(slopes, axis=1, keepdims=True) + rounding / _ZERO
     if not np.isfinite(slopes).all():
         return 0, np.ones(len(theta))
     axes, sizes, _ = np.linalg.svd(slopes, full_matrices=False)  # u makes it wider than tall
