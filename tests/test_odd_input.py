@@ -188,6 +188,10 @@ def test_awkward_reaction_lists_come_back(text):
 def test_what_could_not_be_read_back_is_not_written():
     with pytest.raises(tk.ThermokinError, match="cannot spell"):
         tk.reaction_list(parse_bionetgen(NET.replace("A(b)", 'A("b)')))
+    with pytest.raises(tk.ThermokinError, match=r"write it as SBML.*k cannot be negative"):
+        tk.reaction_list(parse_bionetgen(NET.replace("1.5", "-1.5").replace("0.5*k", "k")))
+    with pytest.raises(tk.ThermokinError, match=r"write it as SBML.*nested"):
+        tk.reaction_list(tk.parse_reactions(f"A -> ; rate = {'k < A && ' * 150}A"))
     with pytest.raises(tk.ThermokinError, match="XML cannot hold"):
         to_sbml(tk.parse_reactions('"A\x01" -> B'))
 

@@ -222,4 +222,7 @@ def reaction_list(net: Network) -> str:
         lines += [""] * bool(given) + [
             f"{'$' * (n in clamped)}{quoted(n)} {sign} {v}" for n, v in given
         ]
-    return "\n".join(lines) + "\n"
+    text = "\n".join(lines) + "\n"
+    with located("this model could not be read back from a reaction list, so write it as SBML"):
+        parse_reactions(text)
+    return text
