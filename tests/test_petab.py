@@ -114,6 +114,34 @@ def test_a_measured_formula_is_exported_as_a_measurement(tmp_path):
     assert tk.read_petab(path).residuals().residual.iloc[-1] == pytest.approx(1)
 
 
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "A * (time < 1.5) + (B <= 0.7)",
+        "A + (time != 1) + 2 * !(B < 0.5)",
+        "A + piecewise(1, time != 1 && B > 0.5 || time < 0.7, 3)",
+        "A + piecewise(2, time - 1, 3)",
+        "min(A, B, 0.3) + max(max(A, 0.5), max(B, 0.7), 0.1)",
+        "asin(A / 2) + atanh(B / 2) - A^-B^2",
+    ],
+)
+def test_the_petab_library_reads_exported_formulas_as_we_do(tmp_path, formula):
+    from petab.v1.math import sympify_petab
+
+    net, observables = tk.parse_reactions("A -> B ; 1\nA = 1"), {"y": formula}
+    data = tk.synthetic_data(net, [0.5, 1, 2], observables=observables, noise="normal", seed=0)
+    problem = tk.Problem(net, data, observables=observables, noise="normal")
+    path = tk.write_petab(problem, tmp_path)
+    theirs = sympify_petab(pd.read_table(tmp_path / "observables.tsv").observableFormula[0])
+    for time, ours in zip([0.5, 1, 2], problem.residuals().prediction, strict=True):
+        values = {"time": time, "A": math.exp(-time), "B": 1 - math.exp(-time)}
+        value = theirs.subs({symbol: values[symbol.name] for symbol in theirs.free_symbols})
+        assert float(value) == pytest.approx(ours, rel=1e-3)
+    np.testing.assert_allclose(
+        tk.read_petab(path).residuals().prediction, problem.residuals().prediction, 1e-3
+    )
+
+
 def test_what_petab_cannot_hold_is_refused(tmp_path):
     with pytest.raises(tk.ThermokinError, match="ratios of conditions"):
         tk.write_petab(square(relative_to="a_rich"), tmp_path)

@@ -20,8 +20,8 @@ from .measurements import Measurement, by_level, typical_size
 from .problem import Problem
 from ..io.files import FilePath, write_text
 from ..io.sbml_export import to_sbml
-from ..model.expressions import Expr, names_in, number, symbol, walk
-from ..model.formulas import parse_formula
+from ..model.expressions import Expr, apply, fold, names_in, number, symbol
+from ..model.formulas import negation, parse_formula
 from ..model.network import Network
 from ..thermo.constraints import constraints
 
@@ -29,13 +29,33 @@ Table = list[dict[str, Any]]
 _REACH = 1e6
 
 # %% ../../nbs/api/inference/petab_export.ipynb #fd15c2f1
+_COMPARISONS = ("lt", "le", "eq")
+
+
+def _as_number(expr: Expr) -> Expr:
+    return apply("if", expr, 1, 0) if expr.op in _COMPARISONS else expr
+
+
+def _plain(node: Expr, args: list[Expr]) -> Expr:
+    if node.op in ("floor", "ceil", "gamma", "erfc", "rate_of"):
+        raise ThermokinError(f"PEtab has no function {node.op}.")
+    numbers = [*map(_as_number, args)]
+    if node.op == "if":
+        test, yes, no = args[0], *numbers[1:]
+        is_test = test.op in _COMPARISONS
+        return apply("if", test, yes, no) if is_test else apply("if", negation(test), no, yes)
+    if node.op in ("min", "max"):
+        first, result = numbers
+        while first.op == node.op:  # a chain to the left would be printed as one call
+            first, result = first.args[1], apply(node.op, first.args[0], result)
+        return apply(node.op, first, result)
+    return apply(node.op, *numbers) if args else node
+
+
 def _text(expr: Expr) -> str:
-    for node in walk([expr]):
-        if node.op in ("floor", "ceil", "gamma", "erfc", "rate_of"):
-            raise ThermokinError(f"PEtab has no function {node.op}.")
-    return re.sub(r"\ba(sin|cos|tan)(h?)\(", r"arc\1\2(", str(expr))
+    return re.sub(r"\ba(sin|cos|tan)(h?)\(", r"arc\1\2(", str(_as_number(fold(expr, _plain))))
 
-
+# %% ../../nbs/api/inference/petab_export.ipynb #389e498e
 def _identifiers(names: list[str], prefix: str) -> dict[str, str]:
     plain = [prefix + re.sub(r"\W", "_", name, flags=re.ASCII) for name in names]
     return {
