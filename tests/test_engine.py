@@ -196,6 +196,52 @@ def test_steady_state_waits_for_a_slow_process():
     np.testing.assert_allclose(result[0], [2, 2, 1], rtol=1e-8)
 
 
+def test_steady_state_waits_for_a_late_dose():
+    text = "A <-> B ; 1e5, 1e5\n-> A ; rate = piecewise(10, time > 3600 && time < 3601, 0)\nA = 1"
+    np.testing.assert_allclose(tk.steady_state(tk.parse_reactions(text)), [5.5, 5.5])
+
+
+@pytest.mark.parametrize(
+    ("test", "end", "expected"),
+    [
+        *((f"time / 24 > {days}", 24 * days + 5, 5) for days in range(1, 8)),
+        ("time / 24 - floor(time / 24) < 1 / 24", 239, 10),
+        ("time - 1.3 * floor(time / 1.3) < 0.1", 12.9, 1),
+        ("time / 24 == 1", 48, 0),
+        ("floor(time / 24) == 1", 100, 24),
+    ],
+)
+def test_a_switch_does_not_depend_on_rounding(test, end, expected):
+    assert curve(f"-> A ; rate = piecewise(1, {test}, 0)", [end]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("times", [[100], np.linspace(0, 1000, 41), [np.inf]], ids=range(3))
+@pytest.mark.parametrize(
+    "spread",
+    [
+        "I -> S ; 0.1\nS + I -> 2 I ; 1",
+        "I -> S ; 0.1\nE -> I ; 2\nS + I -> E + I ; 24\nS <-> V ; 5e3, 3e4",
+        "I -> I + W ; 2\nW -> ; 1\nS + W -> I + W ; 3\nR -> S ; rate = R * (time > 0.8)",
+    ],
+    ids=range(3),
+)
+def test_an_absent_species_does_not_grow_from_rounding(spread, times):
+    net = tk.parse_reactions(f"{spread}\nS <-> R ; 2, 5\nS = 10")
+    assert not tk.simulate(net, times, report="I").any()
+
+
+def test_what_is_made_downstream_of_nothing_still_arrives():
+    # D follows from the conservation law, and starts absent with no flow.
+    times = np.array([1e-2, 1, 5])
+    net = tk.parse_reactions("D -> C ; 0\nC -> D ; 1\nB -> C ; 1\nA -> B ; 1\nA = 1")
+    exact = 1 - np.exp(-times) * (1 + times + times**2 / 2)
+    np.testing.assert_allclose(tk.simulate(net, times, report="D")[:, 0], exact, 1e-6, 1e-9)
+
+
+def test_a_late_ramp_fills_an_empty_system():
+    assert curve("-> A ; rate = max(0, time - 5)\nE <-> F ; 1, 1", [7]) == pytest.approx(2)
+
+
 def test_very_long_times_keep_conservation():
     net = tk.parse_reactions("A + B <-> C ; 1e6, 1e3\nA = 1\nB = 2")
     a, b, c = tk.simulate(net, [1e25]).values[0]

@@ -77,7 +77,7 @@ class Job(NamedTuple):
 # What the driver remembers of each lane, and below them, of the whole job.
 _SYSTEM, _SCHEDULE, _DUE, _TRIES, _PLAN, _PLANNED, _LAST, _EMPTY = range(8)
 _PROPOSAL, _FROM, _TARGET, _QUIET_SINCE = range(4)
-_STATES, _SWITCHES, _OLD, _CURVE, _LIVE = range(5)
+_STATES, _SWITCHES, _OLD, _CURVE, _LIVE, _HAS_TIME = range(6)
 COUNTS, CLOCKS = 8, 4
 _MANY = 16
 
@@ -116,12 +116,14 @@ def _finish(job: Job, memory: Floats, counts: Integers, lane: int, status: Statu
 def _move_to(layout: Integers, memory: Floats, lane: int, t: float, t0: float, t1: float) -> None:
     n, part, floor = layout[_STATES], (t - t0) / (t1 - t0), -10 * memory[ATOL, lane]
     states, before, curve = memory[SLOTS:], memory[layout[_OLD] :], memory[layout[_CURVE] :]
-    q0, q1, q2, column = curve[n:], curve[2 * n :], curve[3 * n :], np.uintp(lane)
+    q0, q1, q2, present = curve[n:], curve[2 * n :], curve[3 * n :], curve[4 * n :]
+    column = np.uintp(lane)
     for i in range(n):  # indices that cannot be negative need no check
         old, new = before[i, column], curve[i, column]
         bend = q0[i, column] + part * (q1[i, column] + part * q2[i, column])
         x = new if t == t1 else old + part * (new - old + (1 - part) * bend)
-        states[i, column] = 0.0 if floor < x < 0 <= min(old, new) else x
+        is_noise = floor < x < 0 <= min(old, new) or new == present[i, column] == 0
+        states[i, column] = 0.0 if is_noise else x
     memory[NOW, lane] = t
 
 # %% ../../nbs/api/engine/driver.ipynb #d2aed49b
@@ -225,7 +227,8 @@ def _is_steady(model: Model, memory: Floats, clocks: Floats, lane: int, t0: floa
             clocks[lane, _QUIET_SINCE] = t
     if clocks[lane, _QUIET_SINCE] == t0:
         clocks[lane, _QUIET_SINCE] = t
-    return t - t0 > 1e6 * (clocks[lane, _QUIET_SINCE] - t0)  # type: ignore[no-any-return]
+    least = max(1e6 * (clocks[lane, _QUIET_SINCE] - t0), 1e15 * model.layout[_HAS_TIME])
+    return t - t0 > least  # type: ignore[no-any-return]
 
 
 @jit_inner
@@ -246,6 +249,8 @@ def _settle(
         clocks[lane, _PROPOSAL] = h * growth
     if not accepted:
         memory[NOW, lane], counts[lane, _PLAN] = t0, -1
+        if counts[lane, _EMPTY] and h < 1e-14 * abs(t0) and memory[ATOL, lane] < 1e-15:
+            memory[ATOL, lane] *= 10  # the clock allows no shorter step onto the foot of a ramp
         return False
     for i in range(model.layout[_STATES] if counts[lane, _EMPTY] else 0):
         scale = 1e-3 * abs(memory[SLOTS + i, lane])
