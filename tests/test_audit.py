@@ -16,6 +16,7 @@ from scipy.optimize import minimize
 
 import thermokin as tk
 from thermokin.cli.main import main
+from thermokin.io.antimony import parse_antimony
 from thermokin.io.sbml import parse_sbml
 from thermokin.io.sbml_export import to_sbml
 
@@ -334,3 +335,54 @@ def test_the_commands(tmp_path, capsys):
     for bad in (["-o", model + ".net"], ["--weights", "kf_c"], ["--keep-dynamics", "-1"]):
         assert main(["repair", model, *bad]) == 2
         assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+@pytest.mark.parametrize("gate", ["time > 10", "exp(-(time - 100)^2)", "time > 0 && A > 0.5 * cap"])
+def test_a_step_that_starts_late_still_counts(gate):
+    law = f"rate = ({gate}) * (kf * C - kr * A)\nkf = 1\nkr = 0.6\ncap = 100"
+    net = tk.parse_reactions(TRIANGLE.replace("1, 0.6", law))
+    assert tk.audit(net).cycles.fold.tolist() == [pytest.approx(10)]
+    assert tk.audit(tk.repair(net)).verdict == "consistent"
+    flux = tk.energetics(net, [100]).flux.sel(step="c")
+    np.testing.assert_allclose(flux, tk.simulate(net, [100], report="c")[:, 0], rtol=1e-4)
+    with pytest.raises(tk.ThermokinError, match="c may stop short"):
+        tk.equilibrium(net)
+
+
+def test_an_autocatalytic_pair_is_a_route_of_its_own():
+    text = "A -> B ; 1\nB -> A ; 1\nA + B -> 2 B ; {}\n2 B -> A + B ; 1"
+    assert audit(text.format(5)).cycles.fold.tolist() == [pytest.approx(5)]
+    assert len(tk.constraints(tk.parse_reactions(text.format(1))).dependent) == 1
+
+
+def test_a_repair_follows_the_starting_formula_of_a_constant_that_an_event_sets():
+    net = parse_antimony("""
+        A -> B; k1 * A - k2 * B; B -> C; k3 * B - k4 * C; C -> A; k5 * C - k6 * A
+        k1 = 2 * k3; k2 = 1; k3 = 3; k4 = 1; k5 = 5; k6 = 1; A = 1; B = 0; C = 0
+        at time > 50: k1 = 0""")
+    k = tk.repair(net).start
+    assert k["k1"] * k["k3"] * k["k5"] == pytest.approx(k["k2"] * k["k4"] * k["k6"])
+
+
+def test_fluxes_in_a_growing_volume():
+    text = "compartment V; species A in V, B in V; A -> B; V * (2 * A - B); A = 3; B = 0"
+    flux = tk.energetics(parse_antimony(f"{text}; V := 1 + time"), [0.5]).flux
+    assert flux.item() == pytest.approx(6 * math.exp(-1.5))
+
+
+def test_a_stoichiometry_that_changes_with_time_is_not_frozen():
+    net = parse_antimony(
+        "species A, B; B -> B + n A; B; n := piecewise(0, time < 1, 3); A = 0; B = 4"
+    )
+    assert tk.simulate(net, [2], report="A").item() == pytest.approx(12)
+    for job in (tk.stoichiometry, tk.modularize, lambda net: tk.gillespie(net, [2])):
+        with pytest.raises(tk.ThermokinError, match="stoichiometry"):
+            job(net)
+
+
+def test_an_equilibrium_that_cannot_be_had_says_why():
+    net = tk.parse_reactions("A + $E <-> B ; 1, 1\nB = 1\nE = 0")
+    with pytest.raises(tk.ThermokinError, match="E is held at 0"):
+        tk.equilibrium(net)
+    with pytest.raises(tk.ThermokinError, match="give conditions as"):
+        tk.equilibrium(net, {"E": 2})

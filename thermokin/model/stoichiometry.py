@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from ..errors import ThermokinError
 from .algebra import exact
-from .expressions import evaluate, names_in
+from .expressions import TIME, evaluate, names_in, walk
 from .network import Network, expanded
 
 if TYPE_CHECKING:
@@ -141,7 +141,8 @@ def net_changes(net: Network) -> dict[str, dict[str, Rational]]:
         for species, change in reaction.changes.items():
             value = change.value
             if change.op != "number":
-                steady = net.varying.isdisjoint(names_in(*expanded([change], net.definitions)))
+                (full,) = expanded([change], net.definitions)
+                steady = net.varying.isdisjoint(names_in(full)) and TIME not in walk([full])
                 value = float(evaluate(change, net.start)) if steady else math.nan
             if not math.isfinite(value):
                 raise ThermokinError(

@@ -74,7 +74,9 @@ def reported(net: Network, report: str | Iterable[Any] | None, amounts: bool) ->
             n: model.measure(n, amounts) if n in symbols else parse_formula(n) for n in names
         }
         formulas = [output for name, output in outputs.items() if name not in symbols]
-        net.require(names_in(*formulas), net.symbols, "defined in the model")
+        slots = {slot.name for slot in model.slots.values()}
+        names = [name for name in names_in(*formulas) if name not in slots]
+        net.require(names, net.symbols, "defined in the model")
     return outputs
 
 # %% ../../nbs/api/simulation/deterministic.ipynb #ce97d836

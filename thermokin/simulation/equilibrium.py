@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..engine.system import has_thresholds
 from ..errors import ThermokinError, located
-from ..model.expressions import TIME, ZERO, Floats, evaluate, names_in, walk
+from ..model.expressions import TIME, ZERO, Floats, evaluate, names_in, symbol, walk
 from ..model.network import Network
 from ..model.stoichiometry import null_space
 from ..thermo.constraints import TOLERANCE
@@ -69,6 +70,14 @@ def _equilibrium(net: Network) -> list[float]:
             )
         if TIME in walk([step.constant]):
             raise ThermokinError(f"{step.name} has no equilibrium, as its K changes with time.")
+        rates = step.forward, step.reverse
+        if TIME in walk(rates) or has_thresholds(
+            rates, map(symbol, net.varying & {*names_in(*rates)})
+        ):
+            raise ThermokinError(
+                f"{step.name} may stop short of equilibrium, as time or a threshold can switch it"
+                " off. For the steady state, simulate to the time inf."
+            )
         for name in names_in(step.forward, step.reverse):
             if np.isnan(net.start[name]):
                 raise ThermokinError(f"{name} has no value.")
@@ -79,6 +88,12 @@ def _equilibrium(net: Network) -> list[float]:
     matrix = np.array([[float(s.change.get(n, 0)) for n in names] for s in found]).reshape(
         -1, len(names) or 1
     )
+    for step in found:
+        if absent := [x for x in step.change if x not in reacting and not net.start[x]]:
+            raise ThermokinError(
+                f"{step.name} has no equilibrium, as it runs one way while {absent[0]} is held at"
+                " 0. For the steady state, simulate to the time inf."
+            )
     with np.errstate(divide="ignore"):
         log_k = [
             np.log(evaluate(s.constant, net.start))
@@ -128,6 +143,8 @@ def equilibrium(
         )
     if conditions is None:
         return pd.Series(_equilibrium(net), list(net.species))
+    if not all(isinstance(changes, Mapping) for changes in conditions.values()):
+        raise ThermokinError("give conditions as {name: {symbol: value}}.")
     rows = []
     for name, changes in conditions.items():
         with located(f"condition {name!r}"):

@@ -226,8 +226,10 @@ def in_molecules(
     sizes = [n for r in net.reactions for _, n in r.reactants + r.products]
     sizes = [n for n in sizes + [s.conversion for s in net.species_details] if n.op != "number"]
     rates = equations(net)
-    uses = names_in(*expanded(sizes, net.definitions), *rates.at_start(sizes)) if sizes else []
-    for name in uses:
+    full = expanded(sizes, net.definitions)
+    if TIME in walk(full):
+        raise ThermokinError("a stoichiometry changes with time. Keep it fixed.")
+    for name in names_in(*full, *rates.at_start(sizes)) if sizes else []:
         if name in net.varying or name in varied:
             raise ThermokinError(
                 f"{name} sets a stoichiometry, so it cannot change. Keep it fixed."

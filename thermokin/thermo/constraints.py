@@ -101,9 +101,9 @@ class Constraints:
 
 # %% ../../nbs/api/thermo/constraints.ipynb #987cfcbb
 def _equation(
-    net: Network, cycle: Cycle, by_name: Mapping[str, Step], varied: Collection[str]
+    net: Network, cycle: Cycle, constants: Mapping[str, Expr], varied: Collection[str]
 ) -> tuple[dict[str | int, Rational], dict[Expr, Rational]]:
-    factors = combination((turns, powers(by_name[name].constant)) for name, turns in cycle.items())
+    factors = combination((turns, powers(constants[name])) for name, turns in cycle.items())
     exponents: dict[str | int, Rational] = {}
     for factor in list(factors):
         if factor.name in varied:
@@ -145,9 +145,13 @@ def constraints(
     position = {name: i for i, name in enumerate(names)}
     found = steps(net, driven, position)
     _refuse_unchecked(found, position)
-    by_name = {step.name: step for step in found if step.kind == "reversible"}
-    cycles = short_cycles({name: step.change for name, step in by_name.items()})
-    equations = [_equation(net, cycle, by_name, position) for cycle in cycles]
+    two_way = {step.name: step for step in found if step.kind == "reversible"}
+    cycles = short_cycles({name: step.change for name, step in two_way.items()})
+    # What changes later counts with its value at time 0, and that may be a formula.
+    formulas = {n: v for n, v in net.values.items() if v.op != "number" and n not in position}
+    starts = {**net.definitions, **formulas} if net.events or net.rate_rules else {}
+    ks = dict(zip(two_way, expanded([s.constant for s in two_way.values()], starts), strict=True))
+    equations = [_equation(net, cycle, ks, position) for cycle in cycles]
     terms = [
         sum(float(n) * math.log(evaluate(factor, net.start)) for factor, n in fixed.items())
         for _, fixed in equations

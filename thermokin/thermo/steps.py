@@ -8,7 +8,7 @@ __all__ = ['Kind', 'Step', 'steps']
 # %% ../../nbs/api/thermo/steps.ipynb #baa8b302
 import math
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -22,6 +22,7 @@ from thermokin.model.expressions import (
     Expr,
     evaluate,
     names_in,
+    number,
     product,
     substitute,
     symbol,
@@ -74,7 +75,12 @@ class _Reader:
             self.trial[name] = size * scatter if name in self.moving or is_open else value
 
     def is_off(self, rate: Expr) -> bool:
-        return rate is ZERO or not np.any(evaluate(rate, self.trial, self.time))
+        if rate is ZERO or np.any(evaluate(rate, self.trial, self.time)):
+            return rate is ZERO
+        # It may only be waiting for a time or a threshold, so the fixed values must cancel it.
+        fixed = [name for name in names_in(rate) if not np.ndim(self.trial[name])]
+        numbers = {symbol(name): number(float(self.trial[name])) for name in fixed}
+        return substitute([rate], numbers)[0] is ZERO
 
     def read(self, step: Step) -> Step:
         ratio = step.forward / step.reverse
@@ -126,6 +132,19 @@ class _Reader:
         return self.read(step)
 
 # %% ../../nbs/api/thermo/steps.ipynb #59288087
+def _catalysts(reader: _Reader, step: Step) -> Hashable:
+    names = reader.moving.intersection(names_in(step.forward, step.reverse))
+    return frozenset(names - step.change.keys())
+
+
+def _extra_orders(reader: _Reader, step: Step) -> Hashable:
+    # A + B -> 2 B changes just what A -> B does, but is of a higher order in B.
+    rate, sign = (step.reverse, -1) if step.forward is ZERO else (step.forward, 1)
+    orders = powers(rate)
+    extra = ((s, orders.get(symbol(s), 0) - max(-sign * n, 0)) for s, n in step.change.items())
+    return _catalysts(reader, step), frozenset(extra)
+
+
 def _paired(reader: _Reader, found: list[Step]) -> list[Step]:
     groups: dict[frozenset[tuple[str, Rational]], list[Step]] = defaultdict(list)
     for step in found:
@@ -133,12 +152,13 @@ def _paired(reader: _Reader, found: list[Step]) -> list[Step]:
             sign = 1 if step.change[min(step.change)] > 0 else -1
             groups[frozenset((name, sign * n) for name, n in step.change.items())].append(step)
     merged: dict[str, Step | None] = {}
-    for group in groups.values():
-        # Steps with the same catalysts first, since other routes would spoil their K.
-        routes: dict[frozenset[str], list[Step]] = defaultdict(list)
+    # Each route by itself, since others would spoil its K.
+    keys = [(g, k) for g in groups.values() for k in [_extra_orders] * (len(g) > 2) + [_catalysts]]
+    for group, key in keys:
+        routes: dict[Hashable, list[Step]] = defaultdict(list)
         for step in group:
-            catalysts = reader.moving.intersection(names_in(step.forward, step.reverse))
-            routes[frozenset(catalysts - step.change.keys())].append(step)
+            if step.name not in merged:
+                routes[key(reader, step)].append(step)
         for route in (route for route in routes.values() if len(route) > 1):
             signs = {step.name: 1 if step.change == route[0].change else -1 for step in route}
             flows = [(step.forward, step.reverse)[:: signs[step.name]] for step in route]
