@@ -373,3 +373,13 @@ def test_the_gradient_through_ratios_and_formulas_for_the_noise(kind):
     point, steps = np.array([0.3, -1.0]), 1e-4 * np.eye(2)
     exact = (problem.log_posterior(point + steps) - problem.log_posterior(point - steps)) / 2e-4
     np.testing.assert_allclose(problem.log_posterior_and_gradient(point)[1], exact, rtol=1e-5)
+
+
+@pytest.mark.parametrize("scaled", ["k", "copy"])
+def test_a_constant_that_every_condition_scales_is_estimated(scaled):
+    net, factors = tk.parse_reactions("A -> ; k\nk = 1\ncopy = k\nA = 1"), {"low": 0.1, "high": 3}
+    rows = [(c, t, math.exp(-2 * f * t)) for c, f in factors.items() for t in (0.5, 1)]
+    data = pd.DataFrame(rows, columns=["condition", "time", "A"])
+    problem = tk.Problem(net, data, {c: {"k": f"{f} * {scaled}"} for c, f in factors.items()})
+    assert tk.fit(problem, "mode", seed=0).values["k"] == pytest.approx(2, rel=1e-3)
+    assert not problem.replace(conditions={c: {"k": f} for c, f in factors.items()}).estimated

@@ -58,6 +58,15 @@ def explicit_levels(
     ], explicit
 
 # %% ../../nbs/api/inference/unknowns.ipynb #2654f4a9
+def _inputs(net: Network, *formulas: Expr) -> set[str]:
+    meanings = {**net.values, **net.definitions}
+    found: set[str] = set()
+    while new := set(names_in(*formulas)) - found:
+        found |= new
+        formulas = tuple(meanings[name] for name in new if name in meanings)
+    return found
+
+# %% ../../nbs/api/inference/unknowns.ipynb #501018e9
 def chosen(
     net: Network,
     rows: Sequence[Measurement],
@@ -82,7 +91,7 @@ def chosen(
     if estimate is None:
         always_set = set.intersection(
             *(set(c if isinstance(c, Mapping) else ()) for c in conditions)
-        )
+        ) - _inputs(net, *settings)
         needed = names_in(*expanded(formulas + settings, net.definitions), *net.values.values())
         blank = [name for name in net.parameters if name in needed and net.values[name] is MISSING]
         estimate = [name for name in (*rate_constants(net), *blank) if name not in always_set]
