@@ -383,3 +383,30 @@ def test_a_constant_that_every_condition_scales_is_estimated(scaled):
     problem = tk.Problem(net, data, {c: {"k": f"{f} * {scaled}"} for c, f in factors.items()})
     assert tk.fit(problem, "mode", seed=0).values["k"] == pytest.approx(2, rel=1e-3)
     assert not problem.replace(conditions={c: {"k": f} for c, f in factors.items()}).estimated
+
+
+@pytest.mark.parametrize(
+    ("values", "change", "is_balanced"),
+    [
+        ({}, {"k2": 5}, False),
+        ({}, {"k1": 5}, True),
+        ({}, [tk.Period(1, {"k1": 5})], False),
+        ({}, [tk.Period(1, {"Kd": 5})], True),
+        ({}, [tk.Period(0, {"f": 5}), tk.Period(1, {"k1": "f * k1", "k2": "5 * k2"})], True),
+        ({}, [tk.Period(0, {"f": 5}), tk.Period(1, {"k1": "f * k1"})], False),
+        ({"k5": 0, "k6": 0}, {"k5": 1, "k6": 2}, False),
+    ],
+)
+def test_a_condition_is_refused_if_it_keeps_a_cycle_turning(values, change, is_balanced):
+    text = "A <-> B ; k1, k2\nB <-> C ; k3, k4\nC <-> A ; k5, k6\nk2 = Kd * k1\n"
+    ones = [f"{name} = 1" for name in ("A", "Kd", "f", "k1", "k3", "k4", "k5", "k6")]
+    net = tk.parse_reactions(text + "\n".join(ones)).with_values(values)
+    conditions = {"wild": {}, "mutant": change}
+    flux = tk.simulate(net, [100], conditions, report="r1")
+    assert (abs(flux).max() < 1e-4) == is_balanced
+    data = pd.DataFrame({"condition": ["wild", "mutant"], "time": 2, "A": 0.4})
+    if is_balanced:
+        assert len(tk.Problem(net, data, conditions).constraints.cycles) == 1
+    else:
+        with pytest.raises(tk.ThermokinError, match="puts a cycle out of balance"):
+            tk.Problem(net, data, conditions)

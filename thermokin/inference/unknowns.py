@@ -27,7 +27,7 @@ from thermokin.inference.priors import (
 from .scales import default_priors
 from .space import Space
 from ..model.experiments import Condition, Experiment
-from ..model.expressions import MISSING, Expr, evaluate, names_in, symbol
+from ..model.expressions import MISSING, Expr, evaluate, names_in, number, symbol
 from ..model.formulas import parse_formula
 from ..model.network import Network, expanded
 from ..thermo.constraints import Constraints, constraints, rate_constants
@@ -101,26 +101,38 @@ def chosen(
     return net, tuple(name for name in names if name not in fixed)
 
 # %% ../../nbs/api/inference/unknowns.ipynb #73f5e6a3
+def _changed(net: Network, changes: Mapping[str, Expr], is_first: bool) -> Network:
+    kept = net.values if is_first else {name: number(net.start[name]) for name in net.values}
+    new = {name: number(float(evaluate(value, net.start))) for name, value in changes.items()}
+    return dataclasses.replace(net, values={**kept, **new})
+
+
 def plane_for(
     net: Network, names: Sequence[str], plans: Mapping[str, Experiment], driven: Collection[str]
 ) -> Constraints:
     """Return the constraints on `names`, after checking that they also hold in every condition."""
     plane = constraints(net, names, driven)
-    relevant = set(rate_constants(net)) if plane.cycles else set()
     logs = np.random.default_rng(0).normal(size=len(plane.free)) @ plane.basis.T + plane.offset
+    point = net.with_values(dict(zip(names, np.exp(logs).tolist(), strict=True)))
+    used = _inputs(net, *(r.rate for r in net.reactions if r.rate)).difference(net.species)
+    off = {name for name in used if point.start[name] == 0}  # switched on, these may close a cycle
+    relevant = used if plane.cycles else off
     for label, periods in plans.items():
-        trial = dict(zip(names, np.exp(logs).tolist(), strict=True))
-        for _, changes in periods:
+        trial = point
+        for k, (_, changes) in enumerate(periods):
+            trial = _changed(trial, changes, is_first=not k)
             if touched := [name for name in changes if name in relevant]:
-                before = net.with_values(trial).start
-                trial |= {name: float(evaluate(changes[name], before)) for name in touched}
                 try:
-                    constraints(net.with_values(trial), (), driven)
+                    constraints(trial, (), driven)
                 except ThermokinError:
+                    remedy = (
+                        "Change a reaction's two directions by one factor"
+                        if off.isdisjoint(touched)
+                        else "Switch the reaction on in the model and off in the other conditions"
+                    )
                     raise ThermokinError(
                         f"condition {label!r} sets {', '.join(touched)}, which puts a cycle out of"
-                        " balance. Change a reaction's two directions by one factor, or mark"
-                        " it as driven."
+                        f" balance. {remedy}, or mark it as driven."
                     ) from None
     return plane
 
