@@ -165,3 +165,47 @@ def test_the_three_noise_models_of_the_paper(noise):
         (noise == "correlated") * np.exp(-0.5), abs=0.02
     )
     assert (abs(errors).max() <= 0.3 * 3**0.5) == (noise == "uniform")
+
+
+BINDING = "R + L <-> RL ; kon, koff\nkon = 2\nL = 2\n"
+BOUND = pd.DataFrame({"time": TIMES, "RL": [0.7, 0.8, 0.8, 0.85]})
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "formula"),
+    [
+        ("R = 1\nkoff = 0.5\nKd = koff / kon", "Kd", lambda kon, koff: koff / kon),
+        ("R = 1\nKd = 0.25\nkoff = Kd * kon", "koff", lambda kon, kd: kd * kon),
+        ("koff = 0.5\nhalf = koff / 2\nR = 2 * half", "R", lambda kon, koff: koff),
+    ],
+)
+def test_a_prior_on_a_computed_name_measures_its_formula(text, name, formula):
+    plain = tk.Problem(tk.parse_reactions(BINDING + text), BOUND)
+    problem = plain.replace(priors={name: tk.Normal(0.4, 0.1)})
+    assert problem.estimated == plain.estimated
+    points = np.array([[2, 0.5], [1, 0.3], [3, 0.2]])
+    gain = problem.log_posterior(np.log(points)) - plain.log_posterior(np.log(points))
+    np.testing.assert_allclose(gain, stats.norm.logpdf(formula(*points.T), 0.4, 0.1), atol=1e-6)
+    assert problem.replace(estimate=problem.estimated).estimated == plain.estimated
+
+
+def test_a_formula_gives_way_if_it_is_known_or_its_name_is_to_be_estimated():
+    net = tk.parse_reactions(BINDING + "total = 1\nR = total\nKd = 0.25\nkoff = Kd * kon")
+    priors = {"R": tk.LogNormal(1), "koff": tk.LogNormal(1)}
+    problem = tk.Problem(net, BOUND, estimate=["kon", "koff"], priors=priors)
+    assert problem.estimated == ("kon", "koff", "R")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"priors": {"Kd": 0.4}}, "Kd only reports koff / kon"),
+        ({"estimate": ["kon", "koff", "Kd"]}, "Kd only reports"),
+        ({"estimate": ["R"], "priors": {"Kd": tk.Normal(0.4, 0.1)}}, "Kd only reports"),
+        ({"priors": {"Kd": tk.Bounds(0.1, 1)}}, "Use LogUniform"),
+    ],
+)
+def test_a_name_that_only_reports_is_not_cut_from_its_formula(options, message):
+    net = tk.parse_reactions(BINDING + "R = 1\nkoff = 0.5\nKd = koff / kon")
+    with pytest.raises(tk.ThermokinError, match=message):
+        tk.Problem(net, BOUND, **options)

@@ -1472,6 +1472,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                         'thermokin/inference/unknowns.py'),
                                               'thermokin.inference.unknowns._own_priors': ( 'api/inference/unknowns.html#_own_priors',
                                                                                             'thermokin/inference/unknowns.py'),
+                                              'thermokin.inference.unknowns._refuse_reported': ( 'api/inference/unknowns.html#_refuse_reported',
+                                                                                                 'thermokin/inference/unknowns.py'),
                                               'thermokin.inference.unknowns.chosen': ( 'api/inference/unknowns.html#chosen',
                                                                                        'thermokin/inference/unknowns.py'),
                                               'thermokin.inference.unknowns.explicit_levels': ( 'api/inference/unknowns.html#explicit_levels',

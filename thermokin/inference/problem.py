@@ -75,7 +75,8 @@ class Problem:
         has a prior.
     priors
         `{name: prior}`. A number fixes the parameter. A formula as the key, such as `"koff / kon"`,
-        adds a measurement of it. The noise level is called `sigma`, or `sigma_<observable>`.
+        or a name that the model computes from estimated ones, adds a measurement of it. The noise
+        level is called `sigma`, or `sigma_<observable>`.
     noise
         "lognormal", "normal", "laplace", a `Noise`, or one of these for each observable.
     driven

@@ -67,6 +67,20 @@ def _inputs(net: Network, *formulas: Expr) -> set[str]:
     return found
 
 # %% ../../nbs/api/inference/unknowns.ipynb #501018e9
+def _refuse_reported(net: Network, names: Collection[str], outside: Sequence[Expr]) -> None:
+    formulas = [*outside, *net.values.values(), *net.definitions.values(), *net.rate_rules.values()]
+    formulas += [n for r in net.reactions for n in r.changes.values()]
+    formulas += [x for e in net.events for x in (e.trigger, *dict(e.assignments).values())]
+    used = set(names_in(*formulas))
+    for name in names:
+        if name in net.parameters and name not in used and names_in(net.values[name]):
+            raise ThermokinError(
+                f"{name} only reports {net.values[name]}, so to estimate or fix it would change"
+                " nothing. Estimate the names in its formula instead. A prior such as"
+                f" Normal(mean, sd) then counts as a measurement of {name}."
+            )
+
+# %% ../../nbs/api/inference/unknowns.ipynb #0388b6d9
 def chosen(
     net: Network,
     rows: Sequence[Measurement],
@@ -84,10 +98,10 @@ def chosen(
     ]
     declared = [name for name in names_in(*settings) if name in priors or name in (estimate or ())]
     new = [name for name in names_in(*formulas) + declared if name not in net.symbols]
-    net = dataclasses.replace(net, values={**net.values, **dict.fromkeys(new, MISSING)})
+    whole = dataclasses.replace(net, values={**net.values, **dict.fromkeys(new, MISSING)})
     fixed = {name: float(value) for name, value in priors.items() if isinstance(value, Real)}
     with located("priors"):
-        net = net.with_values(fixed)
+        net = whole.with_values(fixed)
     if estimate is None:
         always_set = set.intersection(
             *(set(c if isinstance(c, Mapping) else ()) for c in conditions)
@@ -97,7 +111,11 @@ def chosen(
         estimate = [name for name in (*rate_constants(net), *blank) if name not in always_set]
     with located("estimate"):
         net.require_settable(estimate)
-    names = dict.fromkeys([*estimate, *(name for name in priors if name in net.values), *new])
+    stated = [name for name in priors if name in net.values]
+    unknown = {*estimate, *stated}.difference(fixed.keys() - estimate)
+    own = [name for name in stated if unknown.isdisjoint(_inputs(net, net.values[name]))]
+    names = dict.fromkeys([*estimate, *own, *new])
+    _refuse_reported(whole, names, formulas + settings)
     return net, tuple(name for name in names if name not in fixed)
 
 # %% ../../nbs/api/inference/unknowns.ipynb #73f5e6a3
@@ -181,12 +199,17 @@ def space_for(
                 joint = (expanded(parts, formulas), density)
                 reverse = constants_by_direction(net)[1]
                 priors = {n: p for n, p in priors.items() if n in stated or n not in reverse}
+            elif isinstance(prior, Bounds) and key in formulas:
+                raise ThermokinError(
+                    f"{key} follows from {formulas[key]}, and has no default prior to bound. Use"
+                    " LogUniform or Uniform."
+                )
             elif not isinstance(prior, Real | Prior) and key not in priors:
                 raise ThermokinError(
                     f"{prior!r} is not a number, or a prior such as LogNormal(1, 10)."
                 )
             elif isinstance(prior, Prior) and key not in names and key not in by_level(rows):
-                formula = parse_formula(key)
+                formula = symbol(key) if key in net.symbols else parse_formula(key)
                 net.require(names_in(formula), net.symbols, "defined in the model")
                 measured.append((expanded([formula], formulas)[0], prior))
     positive = {
