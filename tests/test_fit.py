@@ -410,3 +410,17 @@ def test_a_condition_is_refused_if_it_keeps_a_cycle_turning(values, change, is_b
     else:
         with pytest.raises(tk.ThermokinError, match="puts a cycle out of balance"):
             tk.Problem(net, data, conditions)
+
+
+@pytest.mark.parametrize("start", [0, 1, 1e-9])
+def test_ratios_after_a_late_stimulus_and_a_long_decay(start):
+    net = tk.parse_reactions(f"-> X ; made\nX -> ; k\nmade = 0\nk = 2\nX = {start}")
+    ends, times = {"control": 2, "long": 4}, np.array([5.0, 10, 20])
+    conditions = {
+        name: [tk.Period(1, {"made": start or 1}), tk.Period(end, {"made": 0})]
+        for name, end in ends.items()
+    }
+    control, long = (bool(start) + (np.exp(0.7 * t) - np.exp(0.7)) / 0.7 for t in ends.values())
+    data = pd.DataFrame({"condition": "long", "time": times, "X": long / control})
+    problem = tk.Problem(net, data, conditions, estimate=["k"], relative_to="control")
+    assert tk.fit(problem, "mode", seed=0).values["k"] == pytest.approx(0.7, rel=2e-3)

@@ -188,13 +188,16 @@ class Problem:
 
     def _depth(self) -> float:
         # On the log scale the smallest measurement counts as much as the largest, so the solver
-        # must follow values that far below those it starts with.
-        rows = [row for row in self.rows if row.is_log]
+        # must follow values that far below those it starts with. A ratio does not tell how far
+        # both its parts have fallen.
+        ratios = [r.value if r.is_log else 1.0 for r in self.rows if r.reference is not None]
+        limit = min(0.1 * min(ratios), 1e-9) if ratios else 1e-3
+        rows = [row for row in self.rows if row.is_log and row.reference is None]
         sizes = [row.value for row in rows] or [1.0]
         if any(row.formula.name in self.network.initial for row in rows):
             plans = [self.experiments[name] for name in {row.condition for row in rows}]
             sizes.append(max(species_sizes(self.network, self.estimated, rows, plans).values()))
-        return min(0.1 * min(sizes) / max(sizes), 1e-3)
+        return min(0.1 * min(sizes) / max(sizes), limit)
 
     def _simulator(self, layout: Layout) -> Simulator:
         plans = [self.experiments[name] for name in layout.conditions]
