@@ -424,3 +424,23 @@ def test_ratios_after_a_late_stimulus_and_a_long_decay(start):
     data = pd.DataFrame({"condition": "long", "time": times, "X": long / control})
     problem = tk.Problem(net, data, conditions, estimate=["k"], relative_to="control")
     assert tk.fit(problem, "mode", seed=0).values["k"] == pytest.approx(0.7, rel=2e-3)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-12])
+def test_ratios_with_a_scale_and_a_background_in_any_unit(unit):
+    net = tk.parse_reactions(f"R + $L <-> RL ; kon, koff\nR = {unit}")
+    doses, times = {"control": 1, "low": 0.3, "high": 4}, np.array([0.1, 0.3, 1, 2, 5])
+    signal = {
+        name: 100 * x / (x + 0.25) * -np.expm1(-(2 * x + 0.5) * times) + 3
+        for name, x in doses.items()
+    }
+    data = pd.concat(
+        pd.DataFrame({"condition": name, "time": times, "y": signal[name] / signal["control"]})
+        for name in ("low", "high")
+    )
+    conditions = {name: {"L": x * unit} for name, x in doses.items()}
+    observables = {"y": "scale * RL + background"}
+    problem = tk.Problem(net, data, conditions, observables, relative_to="control")
+    kon, koff, scale, background = tk.fit(problem, "mode", seed=0).values
+    found = [kon * unit, koff, background / (scale * unit)]
+    np.testing.assert_allclose(found, [2, 0.5, 0.03], rtol=0.01)

@@ -135,8 +135,9 @@ def default_priors(
         sizes.equate({name: 1.0}, sizes.known(anywhere(name)))
     largest: dict[Expr, float] = {}
     for row in rows:
-        if row.reference is None:
-            largest[row.formula] = max(largest.get(row.formula, 0), abs(row.value))
+        # A ratio says nothing of an observable's size, but the terms in it are still alike.
+        seen = abs(row.value) if row.reference is None else 0
+        largest[row.formula] = max(largest.get(row.formula, 0), seen)
     for formula, size in zip(expanded(largest, formulas), largest.values(), strict=True):
         if any(node.name in sizes.unknown for node in walk([formula])):
             sizes.equate(sizes.of(formula, anywhere), sizes.known(size))
