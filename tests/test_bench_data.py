@@ -95,3 +95,11 @@ def test_a_formula_without_a_result_is_no_blank(tmp_path):
 
 def test_a_cycle_is_shortened_between_names():
     assert _short("v16 + v17 + v34 + v35", 6) == "v16+…"
+
+
+@pytest.mark.parametrize("flag", [np.True_, np.False_])
+def test_a_flag_from_a_table_can_be_saved(flag, tmp_path):
+    problem = tk.Problem(NET, TABLE, noise=tk.Noise("normal", each=flag), balance=flag)
+    tk.fit(problem, "mode", 0).save(tmp_path / "fit.nc")
+    arguments = tk.load(tmp_path / "fit.nc").problem.arguments
+    assert arguments["balance"] is arguments["noise"].each is bool(flag)

@@ -118,6 +118,14 @@ class Problem:
         balance: bool = True,
         overrides: Sequence[Mapping[str, Expr]] | None = None,
     ) -> None:
+        if not isinstance(net, Network):
+            raise ThermokinError(f"expected a Network, not {type(net).__name__}. Use read_model.")
+        for given, form in [
+            (observables, 'observables as {name: formula}, such as {"total": "A + B"}'),
+            (priors, "priors as {name: prior}"),
+        ]:
+            if given is not None and not hasattr(given, "items"):
+                raise ThermokinError(f"give {form}, not as a {type(given).__name__}.")
         self.data, priors = read_data(data), dict(priors or {})
         if conditions is not None and not isinstance(conditions, Mapping):
             measured = set(self.data["observable"]).difference(observables or ())

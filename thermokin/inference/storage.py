@@ -54,7 +54,9 @@ def _encoded(value: Any, nodes: dict[Expr, int]) -> Any:
         return {"items": {key: _encoded(item, nodes) for key, item in value.items()}}
     if isinstance(value, list | tuple):
         return [_encoded(item, nodes) for item in value]
-    if isinstance(value, Real) and not isinstance(value, bool):
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, Real):
         return int(value) if isinstance(value, Integral) else float(value)
     return value
 
