@@ -209,3 +209,11 @@ def test_a_name_that_only_reports_is_not_cut_from_its_formula(options, message):
     net = tk.parse_reactions(BINDING + "R = 1\nkoff = 0.5\nKd = koff / kon")
     with pytest.raises(tk.ThermokinError, match=message):
         tk.Problem(net, BOUND, **options)
+
+
+def test_a_measured_formula_needs_the_values_in_it():
+    net = tk.parse_reactions(BINDING + "koff = 0.5\nR = share * dose")
+    with pytest.raises(tk.ThermokinError, match="depends on dose, which has no value"):
+        tk.Problem(
+            net, BOUND.assign(condition="a"), {"a": {"dose": 1}}, priors={"R": p.Normal(1, 1)}
+        )

@@ -211,6 +211,11 @@ def space_for(
             elif isinstance(prior, Prior) and key not in names and key not in by_level(rows):
                 formula = symbol(key) if key in net.symbols else parse_formula(key)
                 net.require(names_in(formula), net.symbols, "defined in the model")
+                if blank := sorted(n for n in _inputs(net, formula) if formulas.get(n) is MISSING):
+                    raise ThermokinError(
+                        f"it depends on {blank[0]}, which has no value outside the conditions."
+                        " Give it one in the model."
+                    )
                 measured.append((expanded([formula], formulas)[0], prior))
     positive = {
         *net.species,
