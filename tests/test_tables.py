@@ -108,3 +108,87 @@ PIECES = [*',;\t\n" <.-e019', "time", "value", "species", "sd", "condition", "in
 def test_any_text_is_read_or_refused(tmp_path_factory, pieces, head):
     with contextlib.suppress(tk.ThermokinError):
         assert np.isfinite(read(tmp_path_factory.getbasetemp(), head + "".join(pieces)).value).all()
+
+
+BINDING = tk.parse_reactions("R + L <-> RL ; kon, koff\nkon = 2\nkoff = 0.5\nR = 1\nL = 2")
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "[RL]",
+        "[rl] (µM)",
+        "RL(M)",
+        "RL [nmol/L]",
+        "RL (mol L-1)",
+        "RL (ng/ml)",
+        "RL (a.u.)",
+        "RL (RFU)",
+        "RL (%)",
+        "RL [-]",
+        "RL (molecules per cell)",
+        "RL (pmol/mg protein)",
+        "RL (rep 1)",
+        "RL(Rep.2)",
+        "RL (replicate B)",
+        "RL (#3)",
+        "RL (2)",
+        "RL (nM, run 12)",
+        "RL (nM) rep1",
+        "RL [uM] (well A1)",
+        "RL (nM).1",
+        "RL (mean, n=3)",
+    ],
+)
+def test_units_and_replicates_are_labels(header):
+    problem = tk.Problem(BINDING, pd.DataFrame({"time": [1], header: [0.8]}))
+    assert problem.rows[0].observable == "RL"
+
+
+@pytest.mark.parametrize("unit", ["1/(nM*s)", "M^-1 s^-1", "µM⁻¹·min⁻¹", "1/nM/s", "per sec"])
+def test_units_of_constants_are_labels(unit):
+    table = pd.DataFrame({"condition": ["c"], f"kon ({unit})": [3]})
+    assert tk.read_conditions(table, BINDING) == {"c": {"kon": 3}}
+
+
+@pytest.mark.parametrize(
+    "remark",
+    [
+        "(p)",
+        "[m]",
+        " (+inhibitor)",
+        " (1 nM ligand)",
+        " (1 nM)",
+        " (10)",
+        " (nM) + drug",
+        " (nM, total)",
+        " (PM)",
+        " (2 h)",
+        " (log10 nM)",
+        " (Mg)",
+        " (-Mg)",
+        " (rep 1, KO)",
+    ],
+)
+def test_other_brackets_are_part_of_the_name(remark):
+    data = pd.DataFrame({"condition": ["WT"], "time": [1], "R": [0.2]})
+    for arguments in [
+        (data.rename(columns={"R": "R" + remark}),),
+        (data.assign(condition="WT" + remark), {"WT": {}}),
+        (data, pd.DataFrame({"condition": ["WT"], "L" + remark: [1]})),
+    ]:
+        with pytest.raises(tk.ThermokinError, match="no known unit or replicate"):
+            tk.Problem(BINDING, *arguments)
+
+
+def test_a_name_with_brackets_may_carry_a_unit():
+    net = tk.parse_reactions('R -> "R(p)" ; 1\nR = 1')
+    table = tk.Problem(net, pd.DataFrame({"time": [2], "R(p) (nM)": [0.8]})).residuals()
+    assert table.prediction.item() == pytest.approx(1 - np.exp(-2))
+
+
+def test_conditions_in_different_units_are_not_pooled():
+    data = pd.DataFrame({"condition": ["10 (nM)", "10 (uM)"], "time": 1, "RL": [0.1, 0.9]})
+    assert tk.Problem(BINDING, data[:1], {"10": {"L": 10}}).rows[0].condition == "10"
+    with pytest.raises(tk.ThermokinError, match="different units"):
+        tk.Problem(BINDING, data, {"10": {"L": 10}})

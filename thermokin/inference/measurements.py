@@ -110,9 +110,14 @@ def measurements(
                 header = data.attrs.get("header") if column == "observable" else None
                 with located(place if header is None else f"{source}, row {header}"):
                     names[column, name] = name if choices is None else matching(name, choices, kind)
+    pooled: dict[tuple[str, str], list[str]] = {}
+    for (column, name), meant in names.items():
+        pooled.setdefault((column, meant), []).append(name)
     with located(source):
         plain = [name for (_, name), meant in names.items() if meant not in observables]
         require_one_unit(plain, net.initial)
+        for (_, meant), spellings in pooled.items():
+            require_one_unit(spellings, [meant])
     used = list(
         dict.fromkeys(name for (column, _), name in names.items() if column == "observable")
     )

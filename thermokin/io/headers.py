@@ -15,28 +15,64 @@ _SPREAD = re.compile(r"[(\[]\s*(s\.?d|s\.?e\.?m?|std|stdev|error|cv)\b", re.IGNO
 _UNIT = re.compile(
     r"[(\[,]\s*([fpnum]?(?:m|mol|(?:mol|g)/[umd]?l))\s*[)\],]", re.IGNORECASE | re.ASCII
 )
+_REPLICATE = re.compile(
+    r"\b((bio|tech)[a-z]*\.? ?)?(rep(l|licate|lica|eat)?|run|trial|exp(t|eriment)?|sample|well)"
+    r"([ ._#-]*[a-z]?\d+|[ ._#-]+[a-z])\b"
+    r"|(\b[rn]|\bn ?= ?|#|\bno\.? ?)\d+\b"
+    r"|(?<=[(\[,;]) *[1-9] *(?=[)\],;])"
+    r"|(?<=[)\]])\.\d+$",  # how pandas numbers repeated columns
+    re.IGNORECASE,
+)
+# Symbols keep their case: Mg, pH and PM are no units.
+_UNIT_WORD = re.compile(
+    r"([fpnuµμm]?([Mm]|[Mm]ol|g|[Ll]|s|U)|[NU]M|d[Ll]|cm|kg|k?Da|k?J|kcal|m?V|[pn]A|K|°C|h|d|%|#"
+    r"|(?i:(femto|pico|nano|micro|milli)?(molar|mole?|lit(er|re)|sec(ond)?)s?|hz"
+    r"|(min(ute)?|hr|hour|day|molecule|count|cell|unit|number)s?|molec|copies|protein|dimensionless"
+    r"|a\.?u|arb(itrary)?|r[fl]?u|mfi|[cd]pm|cps|cfu|iu|m?od\d*|abs|pp[mb]|percent|fraction|fold"
+    r"|conc(entration)?|mean|avg|average|per|in))\.?"
+    r"(\^?[-−]\d|\^\d|[⁻¹²³]+|(?<=m)[23])?|"
+)
 
 # %% ../../nbs/api/io/headers.ipynb #8f56003d
-def meant_by(header: str, known: Collection[str]) -> str | None:
-    """Return the known name that `header` spells, in any letter case and with any remark."""
-    if header in known:
-        return header
-    bare = header.partition("(")[0].strip() or header
-    for spelling in (header, bare, bare.strip("[]"), header.partition("[")[0].strip()):
-        matches = [other for other in known if other.casefold() == spelling.casefold()]
-        if spelling in matches or len(matches) == 1:
-            return spelling if spelling in matches else matches[0]
-    return None
+def _is_label(remark: str) -> bool:
+    if re.fullmatch(r"[(\[][^\WM][)\]]", remark):  # a state or a compartment, as in glc[m]
+        return False
+    words = re.split(r"(?:\b1 ?/|\[-]|[\s/*·⋅()\[\],;])+", _REPLICATE.sub(" ", remark))
+    return all(map(_UNIT_WORD.fullmatch, words))
 
 # %% ../../nbs/api/io/headers.ipynb #b222c169
+def _split(header: str, known: Collection[str]) -> tuple[str | None, str]:
+    # The longest known name that starts the header, and the brackets that follow it.
+    ends = [bracket.start() for bracket in re.finditer(r"(?<!\s)\s*[(\[]", header)]
+    for end in [len(header), *ends[::-1]]:
+        for spelling in (header[:end], header[:end].strip("[]")):
+            if spelling in known:
+                return spelling, header[end:]
+            matches = [other for other in known if other.casefold() == spelling.casefold()]
+            if len(matches) == 1:
+                return matches[0], header[end:]
+    return None, ""
+
+
+def meant_by(header: str, known: Collection[str]) -> str | None:
+    """Return the known name that `header` spells, in any letter case, with a unit or replicate."""
+    name, remark = _split(header, known)
+    return name if _is_label(remark) else None
+
+# %% ../../nbs/api/io/headers.ipynb #8d551e50
 def matching(header: str, known: Collection[str], kind: str) -> str:
     """Return the name that `header` means, which must be a known `kind` of thing."""
-    name = meant_by(header, known)
+    name, remark = _split(header, known)
     if name is None:
         raise unknown(header, kind, known)
-    if _SPREAD.search(header, len(name)):
+    if _SPREAD.search(remark):
         raise ThermokinError(
             f"{header!r} holds a spread, not values. Remove it, or put it in a long table."
+        )
+    if not _is_label(remark):
+        raise ThermokinError(
+            f"{header!r} is not {kind}, and {remark.strip()!r} is no known unit or replicate."
+            f" Remove it if {name} is meant, or else define this under a name of its own."
         )
     return name
 
@@ -53,6 +89,6 @@ def require_one_unit(headers: Iterable[str], species: Collection[str]) -> None:
     if len(labelled) > 1:
         first, second, *_ = labelled.values()
         raise ThermokinError(
-            f"{first!r} and {second!r} are in different units, and nothing is converted. Give all"
-            " species in the model's unit."
+            f"{first!r} and {second!r} are in different units, and nothing is converted. Give"
+            " both in the model's unit."
         )

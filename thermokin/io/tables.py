@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import ThermokinError, located
 from .files import FilePath
 from .grids import Grid, read_grid
-from .headers import meant_by, require_one_unit
+from .headers import matching, require_one_unit
 from ..model.network import Network
 
 if TYPE_CHECKING:
@@ -189,7 +189,8 @@ def read_conditions(
         if net:
             require_one_unit([*beside, *symbols.values()], net.initial)
             known = dict.fromkeys(net.symbols)
-            symbols = {i: meant_by(name, known) or name for i, name in symbols.items()}
+            kind = "a parameter, species or compartment of the model"
+            symbols = {i: matching(name, known, kind) for i, name in symbols.items()}
             net.require_settable(symbols.values())
         for name, count in Counter([grid.header[key], *symbols.values()]).items():
             if count > 1:
