@@ -192,3 +192,9 @@ def test_conditions_in_different_units_are_not_pooled():
     assert tk.Problem(BINDING, data[:1], {"10": {"L": 10}}).rows[0].condition == "10"
     with pytest.raises(tk.ThermokinError, match="different units"):
         tk.Problem(BINDING, data, {"10": {"L": 10}})
+
+
+@pytest.mark.parametrize(("cell", "value"), [("4.5e-09", 4.5e-9), ("1E-9", 1e-9), ("<2", 2)])
+def test_a_species_called_rep(tmp_path, cell, value):
+    data = read(tmp_path, f"time,Rep,Op\n1,{cell},3\n")
+    assert dict(zip(data.observable, data.value, strict=True)) == {"Rep": value, "Op": 3}

@@ -33,6 +33,7 @@ _ROLES = {
     "sd": r"sd|std|stdev|sigma|standard deviation",
     "notes": r"(note|comment|remark)s?",
 }
+_MEASURED = re.compile(r"[<>≤≥].*|[-+]?(\d*[.,]\d*[1-9]\d*|[\d.,]+[eE][-+]?\d+)")
 DEFAULT_CONDITION = "default"
 IGNORED = re.compile(_ROLES["notes"] + "|", re.IGNORECASE)  # columns of notes, or with no name
 
@@ -81,9 +82,9 @@ def _measurements(grid: Grid) -> pd.DataFrame:
     with located(grid.place(grid.header_row)):
         roles = _roles(grid.header)
         is_long = "observable" in roles and "value" in roles
-        # Replicates are counted or named. A Rep that has decimals is a species.
+        # Replicates are counted or named. A Rep with decimals, exponents or limits is a species.
         marks = (str(row[roles["replicate"]]) for _, row in grid.rows if "replicate" in roles)
-        if not is_long and any(re.fullmatch(r"\d*[.,]\d*[1-9]\d*", mark) for mark in marks):
+        if not is_long and any(map(_MEASURED.fullmatch, marks)):
             del roles["replicate"]
         others = [i for i in range(len(grid.header)) if i not in roles.values()]
         if not is_long:
