@@ -198,3 +198,14 @@ def test_conditions_in_different_units_are_not_pooled():
 def test_a_species_called_rep(tmp_path, cell, value):
     data = read(tmp_path, f"time,Rep,Op\n1,{cell},3\n")
     assert dict(zip(data.observable, data.value, strict=True)) == {"Rep": value, "Op": 3}
+
+
+def test_the_unit_of_a_long_table_counts():
+    data = pd.DataFrame([{"condition": "a", "time": 1, "observable": "RL", "value (nM)": 0.8}])
+    wide = pd.DataFrame([{"condition": "a", "time": 1, "RL (nM)": 0.8}])
+    pd.testing.assert_frame_equal(tk.read_data(data), tk.read_data(wide))
+    same, other = (pd.DataFrame([{"condition": "a", f"L ({u})": 1}]) for u in ("nM", "uM"))
+    assert tk.Problem(BINDING, data, same).rows[0].observable == "RL"
+    for tables in [(data, other), (data.assign(observable="RL (uM)"),)]:
+        with pytest.raises(tk.ThermokinError, match="different units"):
+            tk.Problem(BINDING, *tables)

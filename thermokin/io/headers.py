@@ -80,15 +80,14 @@ def matching(header: str, known: Collection[str], kind: str) -> str:
 def require_one_unit(headers: Iterable[str], species: Collection[str]) -> None:
     """Refuse `headers` that give two `species` different units."""
     labelled = {
-        unit[1].lower().replace("mol/l", "m"): header
+        unit.lower().replace("mol/l", "m"): header
         for header in dict.fromkeys(headers)
-        if header not in species
-        and (unit := _UNIT.search(re.sub("[µμ]", "u", header), 1))
-        and meant_by(header, species)
+        if header not in species and meant_by(header, species)
+        for unit in _UNIT.findall(re.sub("[µμ]", "u", header), 1)
     }
     if len(labelled) > 1:
-        first, second, *_ = labelled.values()
+        culprits = " and ".join(map(repr, [*dict.fromkeys(labelled.values())][:2]))
         raise ThermokinError(
-            f"{first!r} and {second!r} are in different units, and nothing is converted. Give"
-            " both in the model's unit."
+            f"there are different units in {culprits}, and nothing is converted. Give all species"
+            " in the model's unit."
         )

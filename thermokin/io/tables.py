@@ -97,13 +97,16 @@ def _measurements(grid: Grid) -> pd.DataFrame:
                 " give its values as conditions."
             )
     _check_names(grid, roles.get("condition"))
+    unit = re.sub(r"^\w+", "", grid.header[roles["value"]]) if is_long else ""
     rows: list[Any] = []
     records = []
     condition = DEFAULT_CONDITION
     for row, cells in grid.rows:
         with located(grid.place(row)):
             if is_long:
-                values = [(grid.label(cells[roles["observable"]]), roles["value"])]
+                # Each name takes the unit of the values, as it would in a wide table.
+                name = grid.label(cells[roles["observable"]])
+                values = [(name and name.removesuffix(unit) + unit, roles["value"])]
             else:
                 values = [(grid.header[i], i) for i in others if grid.header[i]]
             if "condition" in roles:
