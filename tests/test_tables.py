@@ -209,3 +209,23 @@ def test_the_unit_of_a_long_table_counts():
     for tables in [(data, other), (data.assign(observable="RL (uM)"),)]:
         with pytest.raises(tk.ThermokinError, match="different units"):
             tk.Problem(BINDING, *tables)
+
+
+@pytest.mark.parametrize("marks", [["<", "", ">"], [-1, None, 1], ["-1", False, "≥"]])
+def test_a_censored_column(tmp_path, marks):
+    table = pd.DataFrame({"time": 1, "observable": "A", "value": [1, 2, 3], "censored": marks})
+    for data in (tk.read_data(table), read(tmp_path, table.to_csv())):
+        assert (data.value.tolist(), data.censored.tolist()) == ([1, 2, 3], [-1, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"observable": "A", "value": 1, "censored": True}, "on which side"),
+        ({"observable": "A", "value": ">1", "censored": "<"}, "disagree"),
+        ({"A": 1, "censored": -1}, "needs a long table"),
+    ],
+)
+def test_an_unclear_censored_column_is_refused(columns, message):
+    with pytest.raises(tk.ThermokinError, match=message):
+        tk.read_data(pd.DataFrame({"time": [1], **columns}))

@@ -1694,6 +1694,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                      'thermokin.io.tables._names_conditions': ( 'api/io/tables.html#_names_conditions',
                                                                                 'thermokin/io/tables.py'),
                                      'thermokin.io.tables._roles': ('api/io/tables.html#_roles', 'thermokin/io/tables.py'),
+                                     'thermokin.io.tables._side': ('api/io/tables.html#_side', 'thermokin/io/tables.py'),
                                      'thermokin.io.tables.as_csv': ('api/io/tables.html#as_csv', 'thermokin/io/tables.py'),
                                      'thermokin.io.tables.read_conditions': ( 'api/io/tables.html#read_conditions',
                                                                               'thermokin/io/tables.py'),

@@ -31,6 +31,7 @@ _ROLES = {
     "value": r"(value|measurement|concentration)(\s*[(\[].*)?",
     "replicate": r"rep(licate)?s?",
     "sd": r"sd|std|stdev|sigma|standard deviation",
+    "censored": r"censored",
     "notes": r"(note|comment|remark)s?",
 }
 _MEASURED = re.compile(r"[<>≤≥].*|[-+]?(\d*[.,]\d*[1-9]\d*|[\d.,]+[eE][-+]?\d+)")
@@ -76,6 +77,26 @@ def _is_header(cells: Sequence[Any]) -> bool:
     return len(named) > 1 and any(re.fullmatch(_ROLES["time"], c, re.IGNORECASE) for c in named)
 
 # %% ../../nbs/api/io/tables.ipynb #9dc9d383
+_SIDES = {
+    **dict.fromkeys(["", "0", "false", "na", "nan"], 0),
+    **dict.fromkeys(["-1", "<", "<=", "≤"], -1),
+    **dict.fromkeys(["1", ">", ">=", "≥"], 1),
+}
+
+
+def _side(mark: str, own: int) -> int:
+    # `mark` stands in the censored column, and `own` is what the value's cell says.
+    side = _SIDES.get(mark.lower().removesuffix(".0"))
+    if side is None:
+        raise ThermokinError(
+            f"censored is {mark!r}, which does not say on which side of the value the truth lies."
+            " Write < or -1 for below, > or 1 for above, and 0 for an exact value."
+        )
+    if side * own < 0:
+        raise ThermokinError("the value and the censored column disagree on the side of the limit.")
+    return side or own
+
+# %% ../../nbs/api/io/tables.ipynb #c1b69cf0
 def _measurements(grid: Grid) -> pd.DataFrame:
     import pandas as pd
 
@@ -88,6 +109,11 @@ def _measurements(grid: Grid) -> pd.DataFrame:
             del roles["replicate"]
         others = [i for i in range(len(grid.header)) if i not in roles.values()]
         if not is_long:
+            if "censored" in roles:
+                raise ThermokinError(
+                    "a censored column needs a long table, with the columns observable and value."
+                    " In a wide one, write a limit as in <0.5."
+                )
             if "observable" in roles or "sd" in roles:
                 raise ThermokinError("a long table needs the columns observable and value.")
             others += [roles["value"]] if "value" in roles else []
@@ -116,10 +142,11 @@ def _measurements(grid: Grid) -> pd.DataFrame:
             numbers = [entry for entry in numbers if not math.isnan(entry[1])]
             time = grid.number(cells, roles["time"])
             sd = grid.number(cells, roles["sd"]) if "sd" in roles else math.nan
-            for name, value, censored in numbers:
+            mark = grid.label(cells[roles["censored"]]) if "censored" in roles else ""
+            for name, value, side in numbers:
                 _check(condition, time, name, value, sd)
                 rows.append(row)
-                records.append((condition, time, name, value, sd, censored))
+                records.append((condition, time, name, value, sd, _side(mark, side)))
     if not records:
         raise ThermokinError(f"{grid.place()} holds no measurements.")
     columns = ["condition", "time", "observable", "value", "sd", "censored"]
@@ -145,7 +172,7 @@ def _check(condition: str, time: float, name: str, value: float, sd: float) -> N
     if sd <= 0 or math.isinf(sd):
         raise ThermokinError(f"the standard deviation of {name} must be above 0, not {sd:g}.")
 
-# %% ../../nbs/api/io/tables.ipynb #c1b69cf0
+# %% ../../nbs/api/io/tables.ipynb #87edd5de
 def read_data(source: FilePath | pd.DataFrame, sheet: str | None = None) -> pd.DataFrame:
     """Read measurements from a CSV, TSV or xlsx file, or a DataFrame, wide or long.
 
@@ -156,18 +183,8 @@ def read_data(source: FilePath | pd.DataFrame, sheet: str | None = None) -> pd.D
         has them, `sd` holds standard deviations, and `censored` is -1 or 1 where the truth lies
         below or above the value.
     """
-    import pandas as pd
-
-    if not isinstance(source, pd.DataFrame):
-        return _measurements(read_grid(source, _is_header, "a time column", sheet))
-    table = source.drop(columns="censored", errors="ignore")
-    if "censored" in source:
-        sides = source["censored"].map({-1: "<", 1: ">"}).fillna("")
-        table["value"] = [
-            s + repr(v) if s else v for s, v in zip(sides, source["value"], strict=True)
-        ]
-    data = _measurements(read_grid(table, _is_header, "a time column"))
-    data.attrs |= source.attrs
+    data = _measurements(read_grid(source, _is_header, "a time column", sheet))
+    data.attrs |= getattr(source, "attrs", {})
     return data
 
 # %% ../../nbs/api/io/tables.ipynb #3b56419b
