@@ -229,3 +229,13 @@ def test_a_censored_column(tmp_path, marks):
 def test_an_unclear_censored_column_is_refused(columns, message):
     with pytest.raises(tk.ThermokinError, match=message):
         tk.read_data(pd.DataFrame({"time": [1], **columns}))
+
+
+def test_numbers_as_names_of_conditions():
+    conditions = {dose: {"L": dose} for dose in (0.0, 0.1, 1.0, 1e20)}
+    net = tk.parse_reactions("$L -> $L ; 1\nL = 1")
+    data = tk.synthetic_data(net, [1], conditions, {"y": "2 + L"}, sigma=0)
+    options = {"observables": {"y": "2 + L"}, "estimate": ["kf_r1"], "noise": tk.Noise("normal", 1)}
+    for reference, expected in [(None, [2, 2.1, 3, 1e20]), (0.0, [1, 1.05, 1.5, 5e19])]:
+        problem = tk.Problem(net, data, conditions, relative_to=reference, **options)
+        np.testing.assert_allclose(problem.residuals().prediction, expected)

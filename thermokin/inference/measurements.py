@@ -122,9 +122,9 @@ def measurements(
         dict.fromkeys(name for (column, _), name in names.items() if column == "observable")
     )
     noises = _noises(noise, used)
-    references = (
-        dict.fromkeys(used, relative_to) if isinstance(relative_to, str) else relative_to or {}
-    )
+    if not isinstance(relative_to, Mapping):
+        relative_to = {} if relative_to is None else dict.fromkeys(used, relative_to)
+    references = {name: str(condition) for name, condition in relative_to.items()}
     with located("relative_to"):
         net.require(references, known, "an observable")
         net.require(references.values(), conditions or (), "one of the conditions")

@@ -15,6 +15,7 @@ _SPREAD = re.compile(r"[(\[]\s*(s\.?d|s\.?e\.?m?|std|stdev|error|cv)\b", re.IGNO
 _UNIT = re.compile(
     r"[(\[,]\s*([fpnum]?(?:m|mol|(?:mol|g)/[umd]?l))\s*[)\],]", re.IGNORECASE | re.ASCII
 )
+_WHOLE = r"-?\d{1,16}\.0|\d(\.\d+)?e\+(1[6-9]|[2-9]\d)"  # as Python prints a float
 _REPLICATE = re.compile(
     r"\b((bio|tech)[a-z]*\.? ?)?(rep(l|licate|lica|eat)?|run|trial|exp(t|eriment)?|sample|well)"
     r"([ ._#-]*[a-z]?\d+|[ ._#-]+[a-z])\b"
@@ -41,6 +42,11 @@ def _is_label(remark: str) -> bool:
     return all(map(_UNIT_WORD.fullmatch, words))
 
 # %% ../../nbs/api/io/headers.ipynb #b222c169
+def _folded(name: str) -> str:
+    # A table's 5.0 is read as the name 5, and must still find a condition whose key is 5.0.
+    return str(int(float(name))) if re.fullmatch(_WHOLE, name) else name.casefold()
+
+
 def _split(header: str, known: Collection[str]) -> tuple[str | None, str]:
     # The longest known name that starts the header, and the brackets that follow it.
     ends = [bracket.start() for bracket in re.finditer(r"(?<!\s)\s*[(\[]", header)]
@@ -48,7 +54,7 @@ def _split(header: str, known: Collection[str]) -> tuple[str | None, str]:
         for spelling in (header[:end], header[:end].strip("[]")):
             if spelling in known:
                 return spelling, header[end:]
-            matches = [other for other in known if other.casefold() == spelling.casefold()]
+            matches = [other for other in known if _folded(other) == _folded(spelling)]
             if len(matches) == 1:
                 return matches[0], header[end:]
     return None, ""
