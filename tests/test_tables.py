@@ -239,3 +239,21 @@ def test_numbers_as_names_of_conditions():
     for reference, expected in [(None, [2, 2.1, 3, 1e20]), (0.0, [1, 1.05, 1.5, 5e19])]:
         problem = tk.Problem(net, data, conditions, relative_to=reference, **options)
         np.testing.assert_allclose(problem.residuals().prediction, expected)
+
+
+def test_a_dict_of_columns():
+    columns = {"time": [0.5, 2], "A": [1.25, 0.75], "B": [1500, None]}
+    assert tk.read_data(columns).to_numpy().tolist() == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("tables", "message"),
+    [
+        (({"time": [1, 2], "R": [1]},), "lists of one length"),
+        (([1, 2],), "a dict of columns, not a list"),
+        (({"time": [1], "R": [0.5]}, [{"L": 1}]), "give conditions as"),
+    ],
+)
+def test_what_is_no_table_is_refused(tables, message):
+    with pytest.raises(tk.ThermokinError, match=message):
+        tk.Problem(BINDING, *tables)

@@ -1517,6 +1517,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                     'thermokin.io.grids.Grid.number': ('api/io/grids.html#grid.number', 'thermokin/io/grids.py'),
                                     'thermokin.io.grids.Grid.place': ('api/io/grids.html#grid.place', 'thermokin/io/grids.py'),
                                     'thermokin.io.grids._filled': ('api/io/grids.html#_filled', 'thermokin/io/grids.py'),
+                                    'thermokin.io.grids._frame': ('api/io/grids.html#_frame', 'thermokin/io/grids.py'),
                                     'thermokin.io.grids._frame_rows': ('api/io/grids.html#_frame_rows', 'thermokin/io/grids.py'),
                                     'thermokin.io.grids._grid': ('api/io/grids.html#_grid', 'thermokin/io/grids.py'),
                                     'thermokin.io.grids._header': ('api/io/grids.html#_header', 'thermokin/io/grids.py'),

@@ -11,7 +11,7 @@ import math
 import os
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -24,6 +24,8 @@ from .files import MAX_CHARACTERS, FilePath, read_text
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    Table = FilePath | pd.DataFrame | Mapping[str, Any]
 
 Rows = Iterable[tuple[Any, list[Any]]]
 Test = Callable[[Sequence[Any]], bool]
@@ -180,6 +182,20 @@ def _sheets(path: FilePath, sheet: str | None) -> Iterator[tuple[str, Rows]]:
         book.close()
 
 
+def _frame(source: object) -> pd.DataFrame:
+    import pandas as pd
+
+    if isinstance(source, pd.DataFrame):
+        return source
+    if not isinstance(source, Mapping):
+        kind = type(source).__name__
+        raise ThermokinError(f"a table is a file, a DataFrame or a dict of columns, not a {kind}.")
+    try:
+        return pd.DataFrame(dict(source))
+    except (ValueError, TypeError):
+        raise ThermokinError("in a dict of columns, give lists of one length.") from None
+
+
 def _frame_rows(table: pd.DataFrame) -> Rows:
     labels = list(table.index)
     if any(name not in (None, "row") for name in table.index.names):
@@ -266,7 +282,7 @@ def _grid(
 
 
 def read_grid(
-    source: FilePath | pd.DataFrame,
+    source: Table,
     is_header: Test,
     wanted: str,
     sheet: str | None = None,
@@ -275,8 +291,8 @@ def read_grid(
     candidates: Iterable[tuple[str, Rows]]
     separator, is_frame = "", not isinstance(source, str | os.PathLike)
     if not isinstance(source, str | os.PathLike):
-        name = "the table"
-        candidates = [(source.attrs.get("source", ""), _frame_rows(source))]
+        name, table = "the table", _frame(source)
+        candidates = [(table.attrs.get("source", ""), _frame_rows(table))]
     elif (name := os.fspath(source)).lower().endswith((".xlsx", ".xlsm")):
         candidates = _sheets(source, sheet)
     elif sheet is not None:

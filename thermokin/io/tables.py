@@ -12,13 +12,14 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..errors import ThermokinError, located
-from .files import FilePath
 from .grids import Grid, read_grid
 from .headers import matching, require_one_unit
 from ..model.network import Network
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from thermokin.io.grids import Table
 
 # %% auto #0
 __all__ = ['DEFAULT_CONDITION', 'IGNORED', 'read_data', 'read_conditions', 'as_csv']
@@ -173,8 +174,8 @@ def _check(condition: str, time: float, name: str, value: float, sd: float) -> N
         raise ThermokinError(f"the standard deviation of {name} must be above 0, not {sd:g}.")
 
 # %% ../../nbs/api/io/tables.ipynb #87edd5de
-def read_data(source: FilePath | pd.DataFrame, sheet: str | None = None) -> pd.DataFrame:
-    """Read measurements from a CSV, TSV or xlsx file, or a DataFrame, wide or long.
+def read_data(source: Table, sheet: str | None = None) -> pd.DataFrame:
+    """Read wide or long data from a CSV, TSV or xlsx file, a DataFrame or a dict of columns.
 
     Returns
     -------
@@ -193,7 +194,7 @@ def _names_conditions(cells: Iterable[Any]) -> bool:
 
 
 def read_conditions(
-    source: FilePath | pd.DataFrame,
+    source: Table,
     net: Network | None = None,
     sheet: str | None = None,
     beside: Iterable[str] = (),
@@ -202,6 +203,8 @@ def read_conditions(
 
     A blank cell leaves the model's value alone. Units must agree with the headers `beside`.
     """
+    if isinstance(source, list | tuple):
+        raise ThermokinError("give conditions as {name: {symbol: value}} or a table, not a list.")
     grid = read_grid(source, _names_conditions, "a condition column", sheet)
     key = next(i for i, cell in enumerate(grid.header) if _names_conditions([cell]))
     _check_names(grid, key)
