@@ -174,3 +174,22 @@ def test_a_flat_prior_on_the_natural_scale(shared):
         if name != "p1":  # the only one that the data speak of
             below = np.mean(draws[name] < prior.quantile(0.3))
             assert below == pytest.approx(0.3, abs=0.05), name
+
+
+def round_trip(folder, model, conditions=None, formula="B", **options):
+    net, data = tk.parse_reactions(model), {"time": [1], "y": [0.3]}
+    if conditions:
+        data = {"condition": list(conditions), "time": 1, "y": 0.3}
+    options = {"estimate": ["k"], "noise": tk.Noise("normal", 0.1)} | options
+    path = tk.write_petab(tk.Problem(net, data, conditions, {"y": formula}, **options), folder)
+    assert not lint(path)
+    return tk.read_petab(path)
+
+
+@pytest.mark.parametrize("formula", ["2 * g", "2 * r\nr := g"])
+def test_a_starting_formula_does_not_follow_a_later_change(tmp_path, formula):
+    conditions = {"x": [tk.Period(-math.inf), tk.Period(0, {"g": 5})]}
+    again = round_trip(
+        tmp_path, f"A <-> B ; kf, k\nkf = {formula}\ng = 1\nk = 1\nA = 1", conditions
+    )
+    assert again.residuals().prediction.item() == pytest.approx(2 / 3)

@@ -22,7 +22,7 @@ from ..io.files import FilePath, write_text
 from ..io.sbml_export import to_sbml
 from ..model.expressions import Expr, apply, fold, names_in, number, symbol
 from ..model.formulas import negation, parse_formula
-from ..model.network import Network
+from ..model.network import Network, expanded
 from ..thermo.constraints import constraints
 
 Table = list[dict[str, Any]]
@@ -195,6 +195,8 @@ def _conditions(problem: Problem, version: int) -> tuple[Table, Table, dict[str,
 
 
 def _fits_version_1(problem: Problem) -> bool:
+    net = problem.network
+    followed = set(names_in(*expanded(net.values.values(), net.definitions)))
     for plan in problem.experiments.values():
         values = [value for _, changes in plan for value in changes.values()]
         if [start for start, _ in plan] not in ([0], [-math.inf, 0]):
@@ -203,6 +205,9 @@ def _fits_version_1(problem: Problem) -> bool:
             return False
         # In version 1, a parameter that only the pre-equilibration sets does not keep that value.
         if not plan[0][1].keys() - problem.network.varying <= plan[-1][1].keys():
+            return False
+        # And a change after it also reaches the values whose formulas use the changed name.
+        if len(plan) > 1 and not followed.isdisjoint(plan[1][1]):
             return False
     return True
 
