@@ -193,3 +193,12 @@ def test_a_starting_formula_does_not_follow_a_later_change(tmp_path, formula):
         tmp_path, f"A <-> B ; kf, k\nkf = {formula}\ng = 1\nk = 1\nA = 1", conditions
     )
     assert again.residuals().prediction.item() == pytest.approx(2 / 3)
+
+
+def test_new_parameters_leave_the_models_own_alone(tmp_path):
+    model = "A -> B ; k\nk = 1\nA = 1\ninitial_A = 2\nsigma = 3"
+    again = round_trip(
+        tmp_path, model, formula="sigma * B / initial_A", estimate=["k", "A"], noise="normal"
+    )
+    assert again.estimated == ("k", "initial_A_", "sigma_")
+    assert again.residuals().prediction.item() == pytest.approx(1.5 * (1 - math.exp(-1)))

@@ -9,6 +9,7 @@ __all__ = ['Table', 'write_petab']
 import dataclasses
 import math
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +63,10 @@ def _identifiers(names: list[str], prefix: str) -> dict[str, str]:
         n: x if plain.count(x) == 1 else f"{x}_{i}"
         for i, (n, x) in enumerate(zip(names, plain, strict=True))
     }
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
+    return _unused(name + "_", taken) if name in taken else name
 
 
 def _parameter(
@@ -162,6 +167,18 @@ def _with_rules(problem: Problem) -> tuple[Network, list[str]]:
     return net, list(plane.free)
 
 
+def _with_stand_ins(net: Network, free: list[str]) -> tuple[Network, dict[str, str]]:
+    # Only a constant parameter can be estimated, so one stands in for any other initial value.
+    ids, values = {name: name for name in free}, dict(net.values)
+    for name in free:
+        if name not in net.parameters or name in net.varying:
+            ids[name] = _unused(f"initial_{name}", {*net.symbols, *values})
+            values |= {ids[name]: number(net.start[name]), name: symbol(ids[name])}
+    if len(values) > len(net.values):
+        net = dataclasses.replace(net, values=values, source=None)
+    return net, ids
+
+
 def _conditions(problem: Problem, version: int) -> tuple[Table, Table, dict[str, dict[str, str]]]:
     conditions: Table = []
     periods: Table = []
@@ -218,13 +235,13 @@ def write_petab(problem: Problem, folder: FilePath) -> Path:
     The format is version 1, which most tools read, unless the experiments need version 2.
     """
     version, rows = 1 if _fits_version_1(problem) else 2, _rows(problem)
-    net, free = _with_rules(problem)
+    net, free = _with_stand_ins(*_with_rules(problem))
     conditions, periods, links = _conditions(problem, version)
     models = list(dict.fromkeys((r.observable, r.formula, r.kind, r.level) for r in rows))
     names = _identifiers([f"{model[0]}\0{i}" for i, model in enumerate(models)], "y_")
     ids, observables = dict(zip(models, names.values(), strict=True)), []
     for (_, formula, kind, level), name in ids.items():
-        noise = symbol(level) if isinstance(level, str) else level
+        noise = symbol(_unused(level, net.symbols)) if isinstance(level, str) else level
         row = {
             "observableId": name,
             "observableFormula": _text(formula),
@@ -241,20 +258,10 @@ def write_petab(problem: Problem, folder: FilePath) -> Path:
         for r in rows
     ]
     is_log = dict(zip(problem.estimated, problem.space.is_log.tolist(), strict=True))
-    parameters = []
-    for name in free:
-        if (
-            name in net.species
-        ):  # only a parameter can be estimated, so one stands in for the species
-            own, alias = net.start[name], f"initial_{name}"
-            net = dataclasses.replace(
-                net, values={**net.values, alias: number(own), name: symbol(alias)}, source=None
-            )
-            parameters.append(_parameter(alias, own, problem.priors[name], is_log[name], version))
-        else:
-            parameters.append(
-                _parameter(name, net.start[name], problem.priors[name], is_log[name], version)
-            )
+    parameters = [
+        _parameter(alias, net.start[name], problem.priors[name], is_log[name], version)
+        for name, alias in free.items()
+    ]
     settings = [
         v for plan in problem.experiments.values() for _, changes in plan for v in changes.values()
     ]
@@ -267,9 +274,8 @@ def write_petab(problem: Problem, folder: FilePath) -> Path:
         if name in net.parameters and name not in (*free, *targets):
             parameters.append(_parameter(name, net.start[name], None, False, version))
     for name, members in by_level(rows).items():
-        parameters.append(
-            _parameter(name, math.nan, p.Vague(0.1 * typical_size(members)), True, version)
-        )
+        prior = p.Vague(0.1 * typical_size(members))
+        parameters.append(_parameter(_unused(name, net.symbols), math.nan, prior, True, version))
 
     tables = {"parameter": parameters, "condition": conditions, "experiment": periods}
     tables |= {"observable": observables, "measurement": measured}
