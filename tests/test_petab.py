@@ -202,3 +202,14 @@ def test_new_parameters_leave_the_models_own_alone(tmp_path):
     )
     assert again.estimated == ("k", "initial_A_", "sigma_")
     assert again.residuals().prediction.item() == pytest.approx(1.5 * (1 - math.exp(-1)))
+
+
+@pytest.mark.parametrize("estimate", [["k"], ["k", "A"], ["k", "total"]])
+def test_first_periods_refer_only_to_the_table_of_parameters(tmp_path, estimate):
+    model = "A -> B ; k\nk = 1\nA = 2 * total\ntotal = 3\nleft = 0.25\nh = 4 * k\ng = 5"
+    conditions = {"wt": {}, "down": {"A": "left * A"}, "h": {"A": "h"}, "g": {"A": "g", "g": 7}}
+    again = round_trip(tmp_path, model, conditions, estimate=estimate)
+    values = {"k": 2, "total": 5, "initial_A": 10}
+    own = 10 if len(estimate) > 1 else 6
+    expected = np.array([own, own / 4, 8, 5]) * (1 - math.exp(-2))
+    np.testing.assert_allclose(again.residuals(values).prediction, expected, rtol=1e-6)

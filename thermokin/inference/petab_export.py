@@ -9,7 +9,7 @@ __all__ = ['Table', 'write_petab']
 import dataclasses
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,17 @@ from .measurements import Measurement, by_level, typical_size
 from .problem import Problem
 from ..io.files import FilePath, write_text
 from ..io.sbml_export import to_sbml
-from ..model.expressions import Expr, apply, fold, names_in, number, symbol
+from ..model.experiments import Experiment
+from thermokin.model.expressions import (
+    TIME,
+    Expr,
+    apply,
+    fold,
+    names_in,
+    number,
+    substitute,
+    symbol,
+)
 from ..model.formulas import negation, parse_formula
 from ..model.network import Network, expanded
 from ..thermo.constraints import constraints
@@ -179,12 +189,37 @@ def _with_stand_ins(net: Network, free: list[str]) -> tuple[Network, dict[str, s
     return net, ids
 
 
-def _conditions(problem: Problem, version: int) -> tuple[Table, Table, dict[str, dict[str, str]]]:
+def _constants(problem: Problem, net: Network, free: Mapping[str, str]) -> set[str]:
+    # What the table of parameters may hold.
+    targets = {n for plan in problem.experiments.values() for _, changes in plan for n in changes}
+    for name in targets.intersection(free).difference(net.species):
+        raise ThermokinError(f"in PEtab, a condition cannot set {name} while it is estimated.")
+    plain = {name for name in net.parameters if net.values[name].op == "number"}
+    return plain - targets - net.varying | set(free.values())
+
+
+def _at_start(expr: Expr, net: Network, constants: Collection[str]) -> Expr:
+    # The value in the unchanged model at time 0, as a formula of `constants` alone.
+    others = {n: x for n, x in {**net.values, **net.definitions}.items() if n not in constants}
+    return substitute(expanded([expr], others), {TIME: number(0)})[0]
+
+
+def _plans(problem: Problem, net: Network, constants: Collection[str]) -> dict[str, Experiment]:
+    # A first period may refer only to the table of parameters.
+    return {
+        label: ((start, {n: _at_start(x, net, constants) for n, x in changes.items()}), *later)
+        for label, ((start, changes), *later) in problem.experiments.items()
+    }
+
+
+def _conditions(
+    plans: Mapping[str, Experiment], version: int
+) -> tuple[Table, Table, dict[str, dict[str, str]]]:
     conditions: Table = []
     periods: Table = []
     links: dict[str, dict[str, str]] = {}
-    for label, name in _identifiers(list(problem.experiments), "c_").items():
-        plan = problem.experiments[label]
+    for label, name in _identifiers(list(plans), "c_").items():
+        plan = plans[label]
         ids = [name if len(plan) == 1 else f"{name}_period{i}" for i in range(len(plan))]
         if version == 1:
             links[label] = dict(
@@ -211,17 +246,18 @@ def _conditions(problem: Problem, version: int) -> tuple[Table, Table, dict[str,
     return conditions, periods, links
 
 
-def _fits_version_1(problem: Problem) -> bool:
-    net = problem.network
+def _fits_version_1(
+    plans: Mapping[str, Experiment], net: Network, constants: Collection[str]
+) -> bool:
     followed = set(names_in(*expanded(net.values.values(), net.definitions)))
-    for plan in problem.experiments.values():
+    for plan in plans.values():
         values = [value for _, changes in plan for value in changes.values()]
         if [start for start, _ in plan] not in ([0], [-math.inf, 0]):
             return False
-        if any(v.op != "number" and v.name not in problem.network.parameters for v in values):
+        if any(v.op != "number" and v.name not in constants for v in values):
             return False
         # In version 1, a parameter that only the pre-equilibration sets does not keep that value.
-        if not plan[0][1].keys() - problem.network.varying <= plan[-1][1].keys():
+        if not plan[0][1].keys() - net.varying <= plan[-1][1].keys():
             return False
         # And a change after it also reaches the values whose formulas use the changed name.
         if len(plan) > 1 and not followed.isdisjoint(plan[1][1]):
@@ -234,9 +270,11 @@ def write_petab(problem: Problem, folder: FilePath) -> Path:
 
     The format is version 1, which most tools read, unless the experiments need version 2.
     """
-    version, rows = 1 if _fits_version_1(problem) else 2, _rows(problem)
     net, free = _with_stand_ins(*_with_rules(problem))
-    conditions, periods, links = _conditions(problem, version)
+    constants = _constants(problem, net, free)
+    plans, rows = _plans(problem, net, constants), _rows(problem)
+    version = 1 if _fits_version_1(plans, net, constants) else 2
+    conditions, periods, links = _conditions(plans, version)
     models = list(dict.fromkeys((r.observable, r.formula, r.kind, r.level) for r in rows))
     names = _identifiers([f"{model[0]}\0{i}" for i, model in enumerate(models)], "y_")
     ids, observables = dict(zip(models, names.values(), strict=True)), []
@@ -262,16 +300,9 @@ def write_petab(problem: Problem, folder: FilePath) -> Path:
         _parameter(alias, net.start[name], problem.priors[name], is_log[name], version)
         for name, alias in free.items()
     ]
-    settings = [
-        v for plan in problem.experiments.values() for _, changes in plan for v in changes.values()
-    ]
-    targets = {
-        name for plan in problem.experiments.values() for _, changes in plan for name in changes
-    }
-    for name in targets.intersection(free):
-        raise ThermokinError(f"in PEtab, a condition cannot set {name} while it is estimated.")
+    settings = [v for plan in plans.values() for _, changes in plan for v in changes.values()]
     for name in names_in(*settings):
-        if name in net.parameters and name not in (*free, *targets):
+        if name in constants and name not in free.values():
             parameters.append(_parameter(name, net.start[name], None, False, version))
     for name, members in by_level(rows).items():
         prior = p.Vague(0.1 * typical_size(members))
