@@ -213,3 +213,12 @@ def test_first_periods_refer_only_to_the_table_of_parameters(tmp_path, estimate)
     own = 10 if len(estimate) > 1 else 6
     expected = np.array([own, own / 4, 8, 5]) * (1 - math.exp(-2))
     np.testing.assert_allclose(again.residuals(values).prediction, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("estimate", [["k"], ["k", "A"]])
+def test_a_measured_formula_means_the_starting_values(tmp_path, estimate):
+    model, conditions = "A -> B ; k\nk = 1\nA = 3\ng = 2", {"x": {"g": 7, "A": 5}}
+    priors = {"k * A / g": tk.Normal(1, 0.1)}
+    again = round_trip(tmp_path, model, conditions, estimate=estimate, priors=priors)
+    table = again.residuals({"k": 2, "initial_A": 4})
+    assert table.prediction.iloc[-1] == pytest.approx(4 if "A" in estimate else 3)

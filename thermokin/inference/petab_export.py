@@ -128,7 +128,7 @@ def _parameter(
     return row
 
 # %% ../../nbs/api/inference/petab_export.ipynb #f3d7dc0b
-def _rows(problem: Problem) -> list[Measurement]:
+def _rows(problem: Problem, net: Network, constants: Collection[str]) -> list[Measurement]:
     rows = list(problem.rows)
     for row in rows:
         if row.censored or row.reference:
@@ -146,7 +146,9 @@ def _rows(problem: Problem) -> list[Measurement]:
             level = math.log(prior.factor) / p.Z95
         else:
             raise ThermokinError(f"the prior {prior} of {key} cannot be written as PEtab.")
-        parts = {"observable": key, "formula": parse_formula(key), "level": number(level)}
+        # A formula of constants has one value, whatever the row's time and condition.
+        formula = _at_start(parse_formula(key), net, constants)
+        parts = {"observable": key, "formula": formula, "level": number(level)}
         rows.append(dataclasses.replace(rows[0], value=value, kind=kind, **parts))
     return rows
 
@@ -272,7 +274,7 @@ def write_petab(problem: Problem, folder: FilePath) -> Path:
     """
     net, free = _with_stand_ins(*_with_rules(problem))
     constants = _constants(problem, net, free)
-    plans, rows = _plans(problem, net, constants), _rows(problem)
+    plans, rows = _plans(problem, net, constants), _rows(problem, net, constants)
     version = 1 if _fits_version_1(plans, net, constants) else 2
     conditions, periods, links = _conditions(plans, version)
     models = list(dict.fromkeys((r.observable, r.formula, r.kind, r.level) for r in rows))
