@@ -222,3 +222,9 @@ def test_a_measured_formula_means_the_starting_values(tmp_path, estimate):
     again = round_trip(tmp_path, model, conditions, estimate=estimate, priors=priors)
     table = again.residuals({"k": 2, "initial_A": 4})
     assert table.prediction.iloc[-1] == pytest.approx(4 if "A" in estimate else 3)
+
+
+@pytest.mark.parametrize("prior", [tk.Normal(6e-8, 1e-8, lower=5e-8), tk.LogNormal(1e-7, upper=1)])
+def test_limits_on_a_measured_formula_are_refused(tmp_path, prior):
+    with pytest.raises(tk.ThermokinError, match="cannot limit the formula kr_a / kf_a"):
+        tk.write_petab(square(priors={"kr_a / kf_a": prior}), tmp_path)

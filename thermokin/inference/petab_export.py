@@ -146,6 +146,10 @@ def _rows(problem: Problem, net: Network, constants: Collection[str]) -> list[Me
             level = math.log(prior.factor) / p.Z95
         else:
             raise ThermokinError(f"the prior {prior} of {key} cannot be written as PEtab.")
+        if prior.support != (-math.inf, math.inf):
+            raise ThermokinError(
+                f"PEtab cannot limit the formula {key}. Take lower and upper out of its prior."
+            )
         # A formula of constants has one value, whatever the row's time and condition.
         formula = _at_start(parse_formula(key), net, constants)
         parts = {"observable": key, "formula": formula, "level": number(level)}
