@@ -228,3 +228,12 @@ def test_a_measured_formula_means_the_starting_values(tmp_path, estimate):
 def test_limits_on_a_measured_formula_are_refused(tmp_path, prior):
     with pytest.raises(tk.ThermokinError, match="cannot limit the formula kr_a / kf_a"):
         tk.write_petab(square(priors={"kr_a / kf_a": prior}), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("prior", "median"),
+    [(tk.Normal(0, 1), 0.67449), (tk.Normal(-1, 1), 0.40961), (tk.Uniform(-2, 2), 1)],
+)
+def test_a_prior_that_reaches_below_zero_is_cut_off_above_it(tmp_path, prior, median):
+    again = round_trip(tmp_path, "A -> B ; k\nk = 1\nA = 1", priors={"k": prior})
+    assert again.priors["k"].quantile(0.5) == pytest.approx(median, rel=1e-4)

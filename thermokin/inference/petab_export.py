@@ -89,16 +89,15 @@ def _parameter(
         ends = [prior.quantile(q) for q in (1e-9, 1 - 1e-9)]
         ends = [middle / _REACH, middle * _REACH] if isinstance(prior, p.Vague) else ends
         lower = prior.lower if prior.lower > (0 if is_log else -math.inf) else ends[0]
-        lower = lower if lower > 0 or not is_log else middle / _REACH
-        row |= {
-            "lowerBound": lower,
-            "upperBound": prior.upper if prior.upper < math.inf else ends[1],
-        }
-        row["nominalValue"] = min(
-            max(value if value == value else middle, lower), row["upperBound"]
-        )
+        upper = prior.upper if prior.upper < math.inf else ends[1]
+        if is_log and upper <= 0:
+            raise ThermokinError(f"{name} is positive, which its prior {prior} all but rules out.")
+        if is_log and lower <= 0:  # a log scale needs a bound above 0, and the middle may be 0
+            lower = max(middle, upper / 1e3) / _REACH
+        row |= {"lowerBound": lower, "upperBound": upper}
+        row["nominalValue"] = min(max(value if value == value else middle, lower), upper)
         given = {
-            p.Vague: lambda x: ("loguniform", lower, row["upperBound"]),
+            p.Vague: lambda x: ("loguniform", lower, upper),
             p.LogUniform: lambda x: ("loguniform", x.lower, x.upper),
             p.Uniform: lambda x: ("uniform", lower, x.upper),
             p.Normal: lambda x: ("normal", x.mean, x.sd),
