@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from ..engine.parallel import worker_count
 from .posterior import MANY_PARAMETERS, Local, Posterior
-from .priors import Vague
+from .priors import Uniform, Vague
 from .rounds import Arrays, Checkpoint, run_round
 from .space import Space
 from ..model.expressions import Floats
@@ -42,22 +42,30 @@ def _within(step: Floats, root: Floats, walls: Floats, room: Floats) -> Floats:
     return step - root @ residual[:-1] * size / residual[-1] if residual[-1] < 0 else 0 * step
 
 
-def _walls(space: Space, u: Floats, du: Floats) -> tuple[Floats, Floats]:
+def _walls(space: Space, u: Floats, du: Floats, widths: Floats) -> tuple[Floats, Floats]:
     room = np.concatenate([space.lower - u, u - space.upper])
     bounded = np.isfinite(room)
-    walls = np.concatenate([du.T, -du.T])[bounded] * space.widths
+    walls = np.concatenate([du.T, -du.T])[bounded] * widths
     return walls, room[bounded] + _MARGIN * abs(walls).max(axis=1, initial=0)
 
 # %% ../../nbs/api/inference/optimize.ipynb #64649ca9
+def _widths(space: Space, local: Local) -> Floats:
+    # A linear prior can be far wider than the value and its standard error, which then take over.
+    with np.errstate(all="ignore"):
+        own = abs(local.u[:, space.columns]) + 100 * np.einsum("nii->ni", local.curvature) ** -0.5
+    is_narrower = ~space.is_log[space.columns] & (own > 0) & (own < space.widths)
+    return np.where(is_narrower, own, space.widths)
+
+
 def best_steps(space: Space, local: Local, dampings: Floats) -> Floats:
     """Return, as [point, damping, parameter], the steps that are best within the bounds."""
-    widths = space.widths
-    sizes, axes = np.linalg.eigh(local.curvature * widths * widths[:, None])
+    widths = _widths(space, local)[:, None]
+    sizes, axes = np.linalg.eigh(local.curvature * widths * widths.swapaxes(1, 2))
     give = 1 / (np.maximum(sizes, 0)[:, None] + dampings[..., None])
-    steps = ((local.gradient * widths)[:, None] @ axes * give) @ axes.swapaxes(1, 2)
+    steps = ((local.gradient[:, None] * widths) @ axes * give) @ axes.swapaxes(1, 2)
     if space.is_bounded:
         for i, options in enumerate(steps):
-            walls, room = _walls(space, local.u[i], local.du[i])
+            walls, room = _walls(space, local.u[i], local.du[i], widths[i, 0])
             for j in np.flatnonzero((options @ walls.T < room).any(axis=1)):
                 options[j] = _within(options[j], axes[i] * give[i, j] ** 0.5, walls, room)
     return np.asarray(
@@ -71,9 +79,13 @@ def feasible(space: Space, theta: Floats) -> Floats:
     du = np.pad(space.plane.basis.T, [(0, 0), (0, len(space.lower) - count)])
     for point in moved if space.is_bounded else ():
         u = np.pad(space.spread_out(point), (0, len(space.lower) - count), constant_values=np.nan)
-        walls, room = _walls(space, u, du)
+        # However near its bound a linear parameter is, that may be its proper size.
+        gaps = np.minimum(u - space.lower, space.upper - u)[space.columns]
+        is_inside = ~space.is_log[space.columns] & (gaps > 0)
+        widths = np.where(is_inside, np.minimum(gaps, space.widths), space.widths)
+        walls, room = _walls(space, u, du, widths)
         if (room > 0).any():
-            point += _within(0 * point, np.eye(len(point)), walls, room) * space.widths
+            point += _within(0 * point, np.eye(len(point)), walls, room) * widths
     return moved
 
 # %% ../../nbs/api/inference/optimize.ipynb #9b0abbde
@@ -173,10 +185,17 @@ def climb(
 # %% ../../nbs/api/inference/optimize.ipynb #caf6843f
 def random_starts(space: Space, seeds: list[np.random.SeedSequence]) -> Floats:
     """Return a point from the priors for each seed. Default priors keep near their middle."""
-    is_vague = [isinstance(space.priors.get(name), Vague) for name in space.plane.names]
+    priors = [space.priors.get(name) for name in space.plane.names]
+    is_vague = [isinstance(prior, Vague) for prior in priors]
     fractions = np.array([np.random.default_rng(seed).random(len(is_vague)) for seed in seeds])
     fractions = 0.5 + (fractions - 0.5) * np.where(is_vague, 0.65, 0.998)
     scaled = np.nan_to_num([space.quantiles(line) for line in fractions])
+    # Draws from a uniform prior all lie in its top decades, so every fourth start moves towards 0.
+    has_zero = [isinstance(p, Uniform) and p.lower <= 0 <= p.upper for p in priors]
+    factors = 10.0 ** -(np.arange(len(seeds))[3::4, None] % 16)
+    scaled[3::4] = np.where(
+        has_zero, space.scaled(space.natural(scaled[3::4]) * factors), scaled[3::4]
+    )
     return feasible(space, space.plane.project(scaled)[:, space.columns])
 
 # %% ../../nbs/api/inference/optimize.ipynb #98a13b30

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..engine.jit import jit
 from ..engine.solver import Accuracy
@@ -21,6 +20,7 @@ from ..simulation.simulator import Simulator
 
 _NUMBERS_AT_ONCE = 2_000_000
 _NUDGE = 5e-7
+_GENTLE, _MOST_SHRINKS = 1e-4, 8  # the effect that a nudge should have, in units of the noise
 MANY_PARAMETERS = 100  # from here on, slopes are nearly all the work of a fit
 
 # %% ../../nbs/api/inference/posterior.ipynb #e2df6c80
@@ -40,12 +40,12 @@ class Local(NamedTuple):
 
 # %% ../../nbs/api/inference/posterior.ipynb #758ed049
 @jit
-def _nudged(theta: Floats, is_log: NDArray[np.bool_], widths: Floats) -> tuple[Floats, Floats]:
+def _nudged(theta: Floats, sizes: Floats) -> tuple[Floats, Floats]:
     n, d = theta.shape
     points, nudges = np.empty((n * (1 + d), d)), np.empty((n, d))
     for p in range(n):
         for i in range(d):
-            nudges[p, i] = _NUDGE * (1.0 if is_log[i] else abs(theta[p, i]) + 1e-3 * widths[i])
+            nudges[p, i] = _NUDGE * sizes[p, i]
             points[p, i] = theta[p, i]
             for j in range(d):
                 points[n + p * d + i, j] = theta[p, j] + (i == j) * nudges[p, i]
@@ -96,8 +96,29 @@ class Posterior:
         ]
         return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
 
+    def sizes(self, theta: Floats) -> Floats:
+        """Return the distances of which nudges are a share, as [point, parameter]."""
+        space, d = self.space, theta.shape[1]
+        is_linear = ~space.is_log[space.columns]
+        sizes = np.where(is_linear, abs(theta) + 1e-3 * space.widths, 1.0)
+        in_doubt = is_linear & (sizes > 100 * abs(theta))
+        for _ in range(_MOST_SHRINKS):
+            if not (n := len(at := np.flatnonzero(in_doubt.any(axis=1)))):
+                break
+            points = _nudged(theta[at], sizes[at])[0]
+            means, levels = predictions(self.data, self.outputs(space.unfold(points)[:, :-2], d))
+            with np.errstate(all="ignore"):
+                terms = np.hstack([means, levels])
+                moves = terms[n:].reshape(n, d, -1) - terms[:n, None]
+                moves[..., : means.shape[1]] *= np.exp(-levels[:n, None])
+                shrunk = abs(theta[at]) + sizes[at] * _GENTLE / np.linalg.norm(moves, axis=2)
+            in_doubt[at] &= shrunk < sizes[at] / 10
+            sizes[at] = np.where(in_doubt[at], shrunk, sizes[at])
+            in_doubt &= sizes > 100 * abs(theta)
+        return sizes
+
     def _with_followers(self, theta: Floats) -> tuple[Floats, Floats]:
-        return _nudged(theta, self.space.is_log[self.space.columns], self.space.widths)
+        return _nudged(theta, self.sizes(theta))
 
     def _for_slopes(self, d: int) -> "Posterior":
         # Slopes need fewer digits than residuals do.
