@@ -245,6 +245,55 @@ def test_a_parameter_that_may_be_negative():
     assert np.allclose(found.profile().intervals, [mean, mean - half, mean + half], atol=5e-4)
 
 
+@pytest.mark.parametrize(
+    "prior", [tk.Normal(3, 0.01), tk.Normal(0, 1e6), tk.Uniform(0, 1e6), tk.Uniform(-1e6, 1e6)]
+)
+def test_the_width_of_a_linear_prior_changes_no_verdict(prior):
+    net = tk.parse_reactions("A -> ; 1\nA = 1")
+    data = tk.synthetic_data(net, TIMES, observables={"y": "3 * A"}, sigma=0.05, seed=0)
+    noise = tk.Noise("lognormal", 0.05)
+    problem = tk.Problem(net, data, None, {"y": "s * A"}, ["s"], {"s": prior}, noise)
+    found = tk.identifiability(problem, 0, fits=30)
+    assert verdicts(found) == {"s": "determined"}
+    mean, half = (np.log(data["value"]) + TIMES).mean(), 1.96 * 0.05 / len(TIMES) ** 0.5
+    assert np.allclose(found.profile().intervals, np.exp([mean, mean - half, mean + half]), 1e-3)
+
+
+@pytest.mark.parametrize("truth", [0.02, -0.02])
+def test_a_uniform_prior_counts_as_its_bounds(truth):
+    net = tk.parse_reactions("A -> ; k\nA = 1\nk = 1")
+    data = tk.synthetic_data(net, [0.1, 0.5, 1, 1.5], None, {"y": f"A + {truth}"}, 0.05, seed=1)
+    uniform, bounded = (
+        tk.identifiability(tk.Problem(net, data, None, {"y": "A + b"}, None, {"b": p}), 0, fits=30)
+        for p in (tk.Uniform(0, 1), tk.Bounds(0, 1))
+    )
+    assert verdicts(uniform) == verdicts(bounded)
+    assert verdicts(uniform)["b"] == "without effect practical"
+    ends = [found.profile("b").intervals[["lower", "upper"]] for found in (uniform, bounded)]
+    assert np.allclose(*ends, rtol=0.01)
+
+
+def test_a_wide_prior_does_not_make_a_fast_equilibrium_structural():
+    priors = dict.fromkeys(["kon", "koff"], tk.Uniform(0, 1e9))
+    found = tk.identifiability(problem_of(FAST, [1, 2, 4, 8], 1, priors=priors), 0, fits=60)
+    assert set(verdicts(found).values()) == {"determined only in combination practical"}
+
+
+@pytest.mark.parametrize("prior", [tk.Uniform(0, 1000), tk.Normal(0, 1000)])
+def test_a_tiny_value_under_a_wide_linear_prior(prior):
+    text = "S -> P ; rate = v * S / (km + S)\nv = 1e-9\nkm = 2e-9\nS = 5e-9"
+    plain = problem_of(text, [1, 3, 6, 9, 12] * 3, 1, 0.05, {"S": "S"})
+    wide, ends = plain.replace(priors={"km": prior}), tk.profile(plain, "km", 0).intervals
+    found = tk.identifiability(wide, 0, fits=30)
+    assert set(verdicts(found).values()) == {"determined"}
+    assert np.allclose(found.profile("km").intervals, ends, rtol=1e-3, atol=0)
+    value, lower, upper = ends.loc["km"]
+    for start in ("model", "random"):
+        fit = tk.fit(wide, "mode", 0, start=start)
+        assert fit.values["km"] / value == pytest.approx(1, rel=1e-3)
+        assert fit.draws["km"].std() / (upper - lower) == pytest.approx(1 / 3.92, rel=0.15)
+
+
 @pytest.mark.study
 def test_profile_intervals_cover_the_truth(full_study):
     covered = []

@@ -27,13 +27,19 @@ _SHARP = 0.02  # a standard error so small that a tenfold change is out of the q
 _FITS_IN_A_TASK = 10
 
 # %% ../../nbs/api/identify/ensemble.ipynb #4abe56a3
-def _probe(likelihood: Posterior, best: Floats, job: tuple[int, int]) -> Floats:
-    j, side = job
+def _tenfold(tops: Tops) -> Floats:
+    # The moves down and up that make each parameter ten times smaller or larger.
+    best, space = tops.theta[0], tops.space
+    moves = np.sort([-0.9 * best, 9 * best], axis=0)
+    moves = np.where(space.is_log[space.columns], TENFOLD, np.maximum(abs(moves), tops.floors))
+    return np.asarray(moves * [[-1], [1]])
+
+
+def _probe(likelihood: Posterior, best: Floats, job: tuple[int, float]) -> Floats:
+    j, move = job
     column = partial(np.take, indices=[j], axis=1)
     width = likelihood.space.widths[j]
-    return np.append(
-        *pulled_fit(likelihood, best, column, best[j] + 1.1 * side * TENFOLD * width, 0.05 * width)
-    )
+    return np.append(*pulled_fit(likelihood, best, column, best[j] + 1.1 * move, 0.05 * width))
 
 # %% ../../nbs/api/identify/ensemble.ipynb #b8a142e2
 def _cuts(tops: Tops, theta: Floats, errors: Floats) -> list[tuple[int, float]]:
@@ -97,7 +103,8 @@ def ensemble(
     """Make `count` fits around the best of `tops`, and keep those of comparable cost."""
     likelihood, best, space = tops.likelihood, tops.theta[0], tops.likelihood.space
     errors = np.diag(covariance(information(likelihood, best[None])[0])) ** 0.5
-    jobs = [(j, side) for j in np.flatnonzero(errors > _SHARP).tolist() for side in (-1, 1)]
+    moves = _tenfold(tops)
+    jobs = [(j, move) for j in np.flatnonzero(errors > _SHARP).tolist() for move in moves[:, j]]
     probes = parallel_map(partial(_probe, likelihood, best), jobs, workers, executor)
     ends = np.vstack([np.column_stack([tops.theta, tops.heights]), *probes])
     known = ends[ends[:, -1] > ends[:, -1].max() - COMPARABLE, :-1]
@@ -123,7 +130,7 @@ def ensemble(
     # The springs themselves cost a little in every soft direction, which adds up in a large model.
     kept = is_near(theta) & (costs < COMPARABLE + np.quantile(costs.clip(max=1e9), 0.25))
     allowed = np.vstack([known, theta[kept & (costs < COMPARABLE)]])
-    is_open = abs(allowed - best).max(axis=0) > TENFOLD * space.widths
-    is_open |= np.ptp(allowed, axis=0) > 0.95 * (upper - lower)
+    is_open = ((allowed - best < moves[0]) | (allowed - best > moves[1])).any(axis=0)
+    is_open |= np.ptp(allowed, axis=0) > 0.95 * (space.upper - space.lower)[space.columns]
     is_split = np.isin(np.arange(len(best)), [j for j, _ in cuts])
     return Ensemble(theta[kept], costs[kept], is_open, optima, is_split)

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -21,9 +21,10 @@ from ..errors import ThermokinError, require_count
 from ..inference.measurements import by_level, typical_size
 from ..inference.optimize import climb, feasible, random_starts, search
 from ..inference.posterior import Local, Posterior
-from ..inference.priors import EquilibriumPrior, InverseGamma, Prior
+from ..inference.priors import Bounds, EquilibriumPrior, InverseGamma, Normal, Prior
 from ..inference.problem import Problem
 from ..inference.result import Fit
+from ..inference.space import Space
 from ..model.expressions import ZERO, Expr, Floats
 
 _FINEST_NOISE = 1e-4  # relative; with less, the solver's error would decide which fits are best
@@ -61,14 +62,41 @@ class _FlatOnLog(_Flat):
     on_log = True
 
 
+def _with_priors(problem: Problem, priors: Mapping[str, Prior | Bounds]) -> Problem:
+    stated = {**problem.arguments["priors"], **priors}
+    return problem.replace(priors=stated, estimate=problem.estimated) if priors else problem
+
+
 def _flattened(problem: Problem) -> Problem:
-    priors = problem.arguments["priors"] | {
+    priors: dict[str, Prior] = {
         name: (_FlatOnLog if prior.on_log else _Flat)(prior)
         for name, prior in problem.priors.items()
     }
     for name, rows in by_level(problem.rows).items():
         priors[name] = InverseGamma(1e-9, len(rows) * (_FINEST_NOISE * typical_size(rows)) ** 2 / 2)
-    return problem.replace(priors=priors, estimate=problem.estimated)
+    return _with_priors(problem, priors)
+
+# %% ../../nbs/api/identify/likelihood.ipynb #ae1c2f4b
+def _reshaped(problem: Problem, theta: Floats) -> tuple[Problem, Floats]:
+    # The problem with no more of its linear priors than their bounds, and the floors.
+    linear = {name: prior.support for name, prior in problem.priors.items() if not prior.on_log}
+    signed = [
+        name
+        for name, scale in zip(problem.free, problem.scales, strict=True)
+        if scale == "linear" and linear[name][0] < 0
+    ]
+    bounds = {n: Bounds() if n in signed else Bounds(max(a, 0), b) for n, (a, b) in linear.items()}
+    on_log, floors, priors = _with_priors(problem, bounds), np.zeros(len(theta)), {}
+    for name in signed:
+        j, (lower, upper) = problem.free.index(name), linear[name]
+        floors[j] = on_log.priors[name].quantile(0.5) / 10
+        priors[name] = Normal(theta[j], 2 * max(abs(theta[j]), floors[j]), lower=lower, upper=upper)
+    return _with_priors(on_log, priors), floors
+
+
+def _moved(theta: Floats, old: Space, new: Space) -> Floats:
+    is_same = (old.is_log == new.is_log)[old.columns]
+    return np.where(is_same, theta, new.scaled(old.natural(old.spread_out(theta)))[:, old.columns])
 
 # %% ../../nbs/api/identify/likelihood.ipynb #2bb51d27
 def allowed_cost(level: float) -> float:
@@ -79,16 +107,22 @@ def allowed_cost(level: float) -> float:
 
 # %% ../../nbs/api/identify/likelihood.ipynb #0aa76202
 class Tops(NamedTuple):
-    """A `problem`, its `likelihood`, and the ends of climbs on it with their log likelihoods."""
+    """A `problem`, its `likelihood`, and the ends of climbs on it with their log likelihoods.
+
+    The points lie in `space`, whose scales may differ from the problem's. `floors` is 0 for each
+    free parameter that cannot be negative.
+    """
 
     problem: Problem
     likelihood: Posterior
     theta: Floats
     heights: Floats
+    space: Space
+    floors: Floats
 
     def table(self, theta: Floats) -> pd.DataFrame:
         """Return all estimated parameters at each point, on the natural scale."""
-        space = self.problem.space
+        space = self.space
         return pd.DataFrame(space.natural(space.spread_out(theta)), columns=list(space.plane.names))
 
 # %% ../../nbs/api/identify/likelihood.ipynb #e4a6cc7a
@@ -123,24 +157,30 @@ def best_fits(
         problem = problem.replace(
             priors={n: p for n, p in stated.items() if not isinstance(p, EquilibriumPrior)}
         )
-    posterior, likelihood = (
-        replace(p.posterior, workers=worker_count(workers)) for p in (problem, _flattened(problem))
-    )
+    posterior = replace(problem.posterior, workers=worker_count(workers))
     given = problem.point(dict(source.values) if isinstance(source, Fit) else None)[None]
     modes = search(posterior, given, seed.spawn(1)[0], min(starts, 16), 4 * starts, executor)
     if modes.value[0] == -math.inf:
         raise ThermokinError("the model could not be solved from any start. `fit` will say why.")
-    scattered = random_starts(problem.space, seed.spawn(starts))
-    climbs = climb(likelihood, np.vstack([modes.theta[:starts], scattered]), executor=executor)
+    shaped, floors = _reshaped(problem, modes.theta[0])
+    likelihood = replace(_flattened(shaped).posterior, workers=posterior.workers)
+    scattered = random_starts(shaped.space, seed.spawn(starts))
+    given = _moved(modes.theta[:starts], problem.space, shaped.space)
+    climbs = climb(likelihood, np.vstack([given, scattered]), executor=executor)
     likelihood = _accurate(likelihood, climbs.theta[climbs.value.argmax()])
     climbs = climb(
         likelihood, climbs.theta[climbs.value > climbs.value.max() - 50], 1e-4, executor=executor
     )
     order = np.argsort(-climbs.value, kind="stable")
     theta, heights = climbs.theta[order], climbs.value[order]
-    first = problem.space.unfold(theta[heights > heights[0] - _AS_GOOD])[:, -1].argmax()
+    as_good = _moved(theta[heights > heights[0] - _AS_GOOD], shaped.space, problem.space)
+    first = problem.space.unfold(as_good)[:, -1].argmax()
     order = np.r_[first, np.delete(np.arange(len(theta)), first)]
-    return Tops(problem, replace(likelihood, workers=1), theta[order], heights[order])
+    if floors.any():  # the sizes came from the mode, in which the priors had a say
+        shaped = _reshaped(problem, as_good[first])[0]
+        likelihood = replace(likelihood, space=_flattened(shaped).space)
+    likelihood = replace(likelihood, workers=1)
+    return Tops(problem, likelihood, theta[order], heights[order], shaped.space, floors)
 
 # %% ../../nbs/api/identify/likelihood.ipynb #5aecaef9
 Spring = Callable[[Floats], Floats]  # from points to their residuals, as [point, residual]

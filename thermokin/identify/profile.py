@@ -230,7 +230,7 @@ def profiles_from(
     """Do as `profile`, given the best fits."""
     formulas = _formulas(tops.problem, quantities)
     limit = allowed_cost(level)
-    space = tops.problem.space
+    space = tops.space
     if not (isinstance(span, int | float) and 1 < span <= 1e20):
         raise ThermokinError(f"span must be a factor above 1, up to 1e20, not {span!r}.")
     prior = random_starts(space, np.random.SeedSequence(0).spawn(64))

@@ -69,7 +69,7 @@ def _null_space(likelihood: Posterior, theta: Floats) -> tuple[int, Floats]:
 # %% ../../nbs/api/identify/sensitivity.ipynb #03228e8d
 def structure(tops: Tops, rng: np.random.Generator) -> tuple[int, NDArray[np.bool_]]:
     """Return the generic rank, and for each free parameter whether it is structurally open."""
-    space, best = tops.problem.space, tops.theta[0]
+    space, best = tops.space, tops.theta[0]
     typical = space.plane.project(space.quantiles(np.full(len(space.is_log), 0.5)))[space.columns]
     errors = np.diag(covariance(information(tops.likelihood, best[None])[0])) ** 0.5
     # In every other point, what the data determine stays near its value, so that the model stays

@@ -193,7 +193,7 @@ class Identifiability:
 def _verdicts(
     tops: Tops, fits: Ensemble, groups: list[frozenset[str]], is_open: Any, is_structural: Any
 ) -> pd.DataFrame:
-    problem, space, best = tops.problem, tops.problem.space, tops.theta[0]
+    problem, space, best = tops.problem, tops.space, tops.theta[0]
     room = np.minimum(best - space.lower[space.columns], space.upper[space.columns] - best)
     rows = {
         name: (DEPENDENT, "", str(formula))
