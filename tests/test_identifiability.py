@@ -294,6 +294,27 @@ def test_a_tiny_value_under_a_wide_linear_prior(prior):
         assert fit.draws["km"].std() / (upper - lower) == pytest.approx(1 / 3.92, rel=0.15)
 
 
+def test_a_logarithm_has_the_open_ends_of_its_argument():
+    text = "A <-> B ; kf, kr\nkf = 1e9\nkr = 1e5\nA = 1"
+    problem = problem_of(text, np.array([0.2, 0.5, 1, 1.5, 2] * 2) / 1e9, 2, 0.05, {"A": "A"})
+    logs = ["ln(kr / kf)", "2.479 * ln(kf / kr)", "log10(kr)", "ln(1 + kr / kf)", "ln(kf)"]
+    ends = tk.profile(problem, ["kr / kf", "kr", "kf", *logs], 0).intervals[["lower", "upper"]]
+    ratio, kr, kf = ends.to_numpy()[:3]
+    assert ratio[0] == kr[0] == 0
+    with np.errstate(divide="ignore"):
+        expected = [np.log(ratio), -2.479 * np.log(ratio[::-1]), np.log10(kr), np.log1p(ratio)]
+    assert np.allclose(ends.loc[logs], [*expected, np.log(kf)], atol=0.03)
+    bounded = problem.replace(priors={"kr": tk.Bounds(1e5)})
+    assert tk.profile(bounded, "log10(kr)", 0).intervals["lower"].item() == pytest.approx(5)
+
+
+def test_the_logarithm_of_a_ratio_is_closed_where_both_constants_are_open():
+    quantities = ["koff / kon", "ln(koff / kon)", "ln(kon)"]
+    ends = tk.profile(problem_of(FAST, [1, 2, 4, 8], 1), quantities, 0).intervals.to_numpy()
+    assert np.allclose(ends[1], np.log(ends[0]), atol=1e-3)
+    assert ends[2, 2] == np.inf
+
+
 @pytest.mark.study
 def test_profile_intervals_cover_the_truth(full_study):
     covered = []

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,7 +25,7 @@ from ..inference.posterior import Posterior
 from ..inference.problem import Problem
 from ..inference.result import Fit
 from ..inference.space import Space
-from ..model.expressions import Expr, Floats, evaluate, names_in, symbol
+from ..model.expressions import Expr, Floats, evaluate, names_in, symbol, walk
 from ..model.formulas import parse_formula
 from ..model.network import expanded
 
@@ -86,6 +86,17 @@ def _formulas(problem: Problem, quantities: Quantities) -> dict[str, Expr]:
         raise ThermokinError("name at least one quantity to profile.")
     return formulas
 
+# %% ../../nbs/api/identify/profile.ipynb #e91a96d9
+def _has_run_off(
+    quantity: _Quantity, start: Floats, origin: float, span: float, theta: Floats
+) -> bool:
+    space = quantity.space
+    sizes = np.where(space.is_log[space.columns], 1, abs(theta) + 1e-9 * space.widths)
+    pace = abs(slopes(quantity, theta[None], sizes)[1][0, :, 0] * sizes).max()
+    before, at, after = quantity(np.array([start, theta, 2 * theta - start]))[:, 0].tolist()
+    is_far = (at - origin) * math.copysign(1, at - before) > math.log(span) * pace
+    return bool(is_far and not abs(after - at) <= abs(at - before) / 2)
+
 # %% ../../nbs/api/identify/profile.ipynb #b3c004ad
 class _Walk(NamedTuple):
     theta: Floats
@@ -101,6 +112,7 @@ def _walk(
     end: float,
     top: float,
     limit: float,
+    has_run_off: Callable[[Floats], bool] | None,
 ) -> _Walk:
     points = [start]
     heights = [likelihood(start[None], for_mode=True).item()]
@@ -119,6 +131,8 @@ def _walk(
         if not moved / step > 1e-3:  # a bound, or the end of the values that the formula can take
             break
         points, heights, at = [*points, theta], [*heights, height], at + moved
+        if has_run_off and has_run_off(theta):
+            return _Walk(np.array(points), np.array(heights), True)
         step = math.copysign(min(abs(step) * _STRIDE / max(rise, _STRIDE / 2), longest), step)
     return _Walk(np.array(points), np.array(heights), (at - end) * step >= 0)
 
@@ -153,7 +167,10 @@ def _curve(
     quantity = _Quantity(space, formula)
     if not np.isfinite(quantity(starts[:1])).all():
         raise ThermokinError(f"{formula} is not a number at the best fit. Profile another formula.")
-    is_linear = any(not space.is_log[space.plane.names.index(name)] for name in names_in(formula))
+    has_log = any(node.op in ("ln", "log10") for node in walk([formula]))
+    is_linear = has_log or any(
+        not space.is_log[space.plane.names.index(name)] for name in names_in(formula)
+    )
     quantity = replace(
         quantity, is_log=not is_linear and bool((quantity(np.vstack([starts, prior])) > 0).all())
     )
@@ -168,8 +185,10 @@ def _curve(
         slope = slopes(quantity, start[None], space.widths)[1][0, :, 0] * space.widths
         error = math.sqrt(abs(slope @ covariance(information(likelihood, start[None])[0]) @ slope))
         step = min(_STRIDE * error, 0.5 if quantity.is_log else far / span) or 1e-3 * far
-        for side, end in [(-1, min(around) - far), (1, max(around) + far)]:
-            walks.append(_walk(likelihood, quantity, start, side * step, end, top, limit))
+        for side, origin in [(-1, min(around)), (1, max(around))]:
+            check = partial(_has_run_off, quantity, start, origin, span) if has_log else None
+            end = origin + side * far
+            walks.append(_walk(likelihood, quantity, start, side * step, end, top, limit, check))
             ends.append(_end(quantity, walks[-1], top, limit, side))
     theta = np.vstack([w.theta for w in walks])
     heights = np.concatenate([w.heights for w in walks])
