@@ -208,3 +208,39 @@ def test_what_a_fit_cannot_plan_is_refused():
     with pytest.raises(tk.ThermokinError, match="its own estimate"):
         tk.evaluate_design(fit, conditions, [1], estimate=["k1"])
     assert tk.evaluate_design(fit, conditions, [1], observables={"absolute": "B"}).measurements == 2
+
+
+@pytest.mark.parametrize("upper", [1e-11, 1.0])
+def test_a_tiny_linear_parameter_has_the_forecast_of_its_logarithm(upper):
+    net = tk.parse_reactions("S -> P ; rate = v * S / (km + S)\nv = 1e-12\nkm = 2e-12\nS = 5e-12")
+    data = tk.synthetic_data(net, [1, 3, 6, 9, 12], None, {"S": "S"}, 0.05, seed=1)
+    on_log, linear = (
+        tk.fit(tk.Problem(net, data, priors=priors, noise=tk.Noise("lognormal", 0.05)), "mode", 0)
+        for priors in (None, {"km": tk.Uniform(0, upper)})
+    )
+    plan = {"low": {"S": 1e-12}, "high": {"S": 2e-11}}, [1, 2, 3, 4, 10]
+    found = tk.evaluate_design(linear, *plan).rmse / [1, linear.values["km"]]
+    assert np.allclose(found, tk.evaluate_design(on_log, *plan).rmse, rtol=0.01)
+
+
+def test_draws_that_lack_a_column_take_it_from_the_mode():
+    data = tk.synthetic_data(CHAIN, [0.2, 0.5, 1, 2], sigma=0.05, seed=0)
+    fit = tk.fit(tk.Problem(CHAIN.with_values({"k2": 100}), data), "mode", 0)
+    found = tk.evaluate_design(fit, ONLY, [0.3, 1], draws=fit.values[["k1"]].to_frame().T)
+    assert np.allclose(found.rmse, tk.evaluate_design(fit, ONLY, [0.3, 1]).rmse, rtol=1e-4)
+
+
+@pytest.mark.parametrize("share", ["0.05", "c"])
+def test_a_noise_formula_is_evaluated_for_the_planned_sample(share):
+    data = tk.synthetic_data(DECAY, [0.1, 0.2, 0.5, 1], sigma=0.05, seed=0)
+    priors = {"c": tk.LogNormal(0.05, 1.0001)} if share == "c" else None
+    noise = tk.Noise("normal", f"{share} * A")
+    fit = tk.fit(tk.Problem(DECAY, data, priors=priors, noise=noise), "mode", 0)
+    found = tk.evaluate_design(fit, {"low": {"A": 1e-3}}, [1.0] * 200)
+    # The logarithms of both the mean and the level have the slope -kt.
+    added = 200 * fit.values["k"] ** 2 * (1 / 0.05**2 + 2)
+    assert found.rmse["k"] ** -2 - found.rmse_before["k"] ** -2 == pytest.approx(added, rel=1e-3)
+    values = found.simulate(0, DECAY)["value"]
+    assert values.std() / values.mean() == pytest.approx(0.05, rel=0.15)
+    with pytest.raises(tk.ThermokinError, match="no noise level for the new observable"):
+        tk.evaluate_design(fit, ONLY, [1], observables={"twice": "2 * A"})

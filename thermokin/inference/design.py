@@ -34,7 +34,7 @@ from .synthetic import synthetic_data
 from ..io.files import FilePath
 from ..io.tables import read_conditions
 from ..model.experiments import Condition, experiments
-from ..model.expressions import Floats
+from ..model.expressions import Expr, Floats, number, substitute, symbol
 from ..model.network import Network
 from ..simulation.deterministic import checked_times
 
@@ -86,19 +86,28 @@ class Design:
         ]
         return pd.DataFrame(rows, columns=["condition", "time", "observable"])
 
+    def _exact(self, net: Network, formulas: Mapping[str, Expr]) -> pd.DataFrame:
+        texts = {name: str(formula) for name, formula in formulas.items()}
+        parts = [
+            synthetic_data(net, times, {name: self.conditions[name]}, texts, sigma=0)
+            for name, times in self.times.items()
+        ]
+        return pd.concat(parts, ignore_index=True)
+
     def simulate(self, seed: int | None = None, truth: Network | None = None) -> pd.DataFrame:
         """Return noisy data of this experiment, from the planning model or from `truth`."""
         require_count("seed", seed, 0)
         readings, rng = self.known.readings, np.random.default_rng(seed)
-        formulas = {name: str(reading.formula) for name, reading in readings.items()}
-        parts = [
-            synthetic_data(
-                truth or self.known.net, times, {name: self.conditions[name]}, formulas, sigma=0
+        net, planned = truth or self.known.net, self.known.net.start
+        data = self._exact(net, {name: reading.formula for name, reading in readings.items()})
+        lacking = {symbol(n): number(x) for n, x in planned.items() if n not in net.symbols}
+        levels = np.empty(len(data))
+        for name, reading in readings.items():
+            (level,) = substitute([reading.level], lacking)
+            levels[data["observable"] == name] = (
+                level.value if level.op == "number" else self._exact(net, {name: level})["value"]
             )
-            for name, times in self.times.items()
-        ]
-        data = pd.concat(parts, ignore_index=True)
-        is_log, levels = np.array([readings[name][1:3] for name in data["observable"]]).T
+        is_log = np.array([readings[name].is_log for name in data["observable"]])
         errors = levels * rng.normal(size=len(data))
         return data.assign(
             value=np.where(is_log, data["value"] * np.exp(errors * is_log), data["value"] + errors)
@@ -272,7 +281,7 @@ def suggest_design(
         else all species.
     draws
         Average D over these parameter values, or over this many draws of the fit. By default the
-        design is for the model's values, or the fit's mode.
+        design is for the model's values, or the fit's mode, which also fill in missing columns.
     detection_limit
         A measurement that is predicted to be below this tells nothing. By default the limits are
         those in the fit's data, such as `<0.5`.

@@ -24,7 +24,7 @@ from .priors import Z95
 from .result import Fit
 from .scales import WIDTH
 from ..model.experiments import Condition, experiments
-from ..model.expressions import Expr, Floats, names_in, symbol
+from ..model.expressions import Expr, Floats, names_in, number, symbol, walk
 from ..model.formulas import parse_formula
 from ..model.network import Network
 from ..simulation.simulator import Simulator, cause
@@ -45,7 +45,7 @@ class Reading(NamedTuple):
 
     formula: Expr
     is_log: bool
-    level: float
+    level: Expr
     limit: float = 0.0
 
 
@@ -54,7 +54,7 @@ class Knowledge(NamedTuple):
 
     `points` has the plausible values of the estimated parameters, on the natural scale, and
     `precision` the inverse covariance of the free ones at each. `is_kept` marks the free parameters
-    that are not noise levels.
+    that are not noise levels. Nudges of the free ones are a share of their `sizes` at each point.
     """
 
     net: Network
@@ -64,6 +64,7 @@ class Knowledge(NamedTuple):
     precision: Floats
     is_kept: Mask
     readings: Mapping[str, Reading]
+    sizes: Floats
 
 # %% ../../nbs/api/inference/design_information.ipynb #fa4f9e1c
 def _formulas(net: Network, observables: Observables, known: Mapping[str, Expr]) -> dict[str, Expr]:
@@ -124,17 +125,33 @@ def from_model(
         )
     prior = plane.basis.T @ plane.basis * (Z95 / math.log(WIDTH)) ** 2
     formulas = _formulas(net, observables, {name: symbol(name) for name in net.species})
-    readings = {name: Reading(f, noise == "lognormal", sigma) for name, f in formulas.items()}
+    readings = {
+        name: Reading(f, noise == "lognormal", number(sigma)) for name, f in formulas.items()
+    }
     is_log, is_kept = np.ones(len(names), bool), np.ones(len(prior), bool)
-    return Knowledge(
-        net, plane, is_log, points, np.tile(prior, (len(points), 1, 1)), is_kept, readings
-    )
+    precision, sizes = np.tile(prior, (len(points), 1, 1)), np.ones((len(points), len(prior)))
+    return Knowledge(net, plane, is_log, points, precision, is_kept, readings, sizes)
 
 # %% ../../nbs/api/inference/design_information.ipynb #d5c6527e
+def _levels(fit: Fit) -> dict[str, set[Expr]]:
+    # Each observable's noise formulas that follow the model, or else its typical level.
+    medians = fit.residuals().groupby("observable")["level"].median()
+    constants, formulas = set(fit.problem.noise_parameters), dict[str, set[Expr]]()
+    for row in fit.problem.rows:
+        if isinstance(row.level, Expr) and (
+            any(node.op == "time" for node in walk([row.level]))
+            or set(names_in(row.level)) - constants
+        ):
+            formulas.setdefault(row.observable, set()).add(row.level)
+    return {str(name): {number(level)} for name, level in medians.items()} | formulas
+
+
 def _readings(fit: Fit, observables: Observables, sigma: float | None) -> dict[str, Reading]:
     rows = fit.problem.rows
-    levels = fit.residuals().groupby("observable")["level"].median()
-    own = {row.observable: Reading(row.formula, row.is_log, levels[row.observable]) for row in rows}
+    levels = _levels(fit)
+    own = {
+        r.observable: Reading(r.formula, r.is_log, min(levels[r.observable], key=str)) for r in rows
+    }
     formulas = _formulas(fit.network, observables, {n: r.formula for n, r in own.items()})
     for row in rows:
         if formulas.get(row.observable) is own[row.observable].formula and (
@@ -152,13 +169,19 @@ def _readings(fit: Fit, observables: Observables, sigma: float | None) -> dict[s
     kinds = {(reading.is_log, reading.level) for reading in own.values()}
     readings = {}
     for name, formula in formulas.items():
-        if name not in own and len(kinds) > 1 and sigma is None:
+        like = own.get(name, own[rows[0].observable])
+        if name not in own and (len(kinds) > 1 or like.level.op != "number") and sigma is None:
             raise ThermokinError(
                 f"the fit has no noise level for the new observable {name!r}. Give sigma."
             )
-        like = own.get(name, own[rows[0].observable])
+        if len(levels.get(name, ())) > 1 and sigma is None:
+            raise ThermokinError(
+                f"{name} has a noise formula that differs between rows, which a design cannot plan."
+                " Give sigma."
+            )
+        level = like.level if sigma is None else number(sigma)
         limits = [row.value for row in rows if row.observable == name and row.censored < 0]
-        readings[name] = Reading(formula, like.is_log, sigma or like.level, min(limits, default=0))
+        readings[name] = Reading(formula, like.is_log, level, min(limits, default=0))
     return readings
 
 
@@ -167,12 +190,13 @@ def from_fit(
 ) -> Knowledge:
     """Return what a fit tells."""
     problem, space = fit.problem, fit.problem.space
+    net = problem.network.with_values(dict(fit.values))
     if draws is None:
         theta = fit.mode[None]
     elif isinstance(draws, Integral) and int(draws) > 0:
         theta = fit.thinned(int(draws))
     else:
-        theta = space.scaled(_points(problem.network, problem.estimated, draws))[:, space.columns]
+        theta = space.scaled(_points(net, problem.estimated, draws))[:, space.columns]
     if not np.isfinite(problem.log_posterior(theta)).all():
         raise ThermokinError(
             "draws: one is not a number, is out of bounds, or cannot be simulated. Drop it."
@@ -183,18 +207,15 @@ def from_fit(
         raise ThermokinError("there is nothing to design for: only noise levels are free.")
     points = space.natural(space.spread_out(theta))
     readings = _readings(fit, observables, sigma)
-    net = problem.network.with_values(dict(fit.values))
-    return Knowledge(
-        net, space.plane, space.is_log, points, np.linalg.inv(spreads), is_kept, readings
-    )
+    precision, sizes = np.linalg.inv(spreads), problem.posterior.sizes(theta)
+    return Knowledge(net, space.plane, space.is_log, points, precision, is_kept, readings, sizes)
 
 # %% ../../nbs/api/inference/design_information.ipynb #322bb864
 def _at_point(
-    known: Knowledge, simulator: Simulator, names: list[str], limit: float | None, point: Floats
+    known: Knowledge, simulator: Simulator, names: list[str], limit: float | None, index: int
 ) -> Floats:
     basis, readings = known.plane.basis, list(known.readings.values())
-    nudges = _NUDGE * np.where(known.is_log, 1, abs(point) + 1e-3)
-    free_nudges = nudges[[known.plane.names.index(name) for name in known.plane.free]]
+    point, free_nudges = known.points[index], _NUDGE * known.sizes[index]
     moves = np.vstack([0 * point, basis.T * free_nudges[:, None]])
     results, outcome = simulator(
         np.where(known.is_log, point * np.exp(moves), point + moves), _ACCURACY, len(free_nudges)
@@ -205,17 +226,15 @@ def _at_point(
                 f"condition {name!r} cannot be simulated: {cause(ending)}. Leave it out."
             )
     is_log = np.array([r.is_log for r in readings])
-    levels = np.array([r.level for r in readings])
-    means = np.nan_to_num(results[0], posinf=0, neginf=0)
+    means, levels = np.split(np.nan_to_num(results[0], posinf=0, neginf=0), 2, axis=-1)
     limits = np.array([r.limit if limit is None else limit for r in readings], float)
     resolved = np.where(is_log, _RESOLVED * means.max(axis=(0, 1)), -math.inf)
     floor = np.where(limits > 0, np.maximum(limits, resolved), resolved)
+    counts = np.tile((means > floor) & (levels > _RESOLVED * levels.max(axis=(0, 1))), 2)
+    units = np.concatenate([np.where(is_log, means, 1) * levels, levels / 2**0.5], axis=-1)
     with np.errstate(all="ignore"):
-        slopes = (
-            np.moveaxis((results[1:] - means) / (np.where(is_log, means, 1) * levels), 0, -1)
-            / free_nudges
-        )
-    slopes = np.where((means > floor)[..., None] & np.isfinite(slopes), slopes, 0)
+        slopes = np.moveaxis((results[1:] - results[0]) / units, 0, -1) / free_nudges
+    slopes = np.where(counts[..., None] & np.isfinite(slopes), slopes, 0)
     return np.asarray(slopes.swapaxes(2, 3) @ slopes)
 
 
@@ -239,13 +258,14 @@ def sample_information(
         )
     free = len(known.plane.free)
     samples = len(conditions) * max(map(len, times))
-    if samples * free * max(len(known.points) * free, len(known.readings)) > MOST_NUMBERS:
+    if samples * free * max(len(known.points) * free, 2 * len(known.readings)) > MOST_NUMBERS:
         raise ThermokinError(
             f"{samples:,} possible samples, {free} parameters and {len(known.points):,} draws"
             f" need more than {MOST_NUMBERS:,} numbers. Offer fewer conditions, times or draws."
         )
     plans = experiments(known.net, conditions)
-    outputs = [r.formula for r in known.readings.values()]
+    readings = known.readings.values()
+    outputs = [r.formula for r in readings] + [r.level for r in readings]
     simulator = Simulator(known.net, list(plans.values()), times, outputs, known.plane.names)
     task = partial(_at_point, known, simulator, list(plans), detection_limit)
-    return np.array(parallel_map(task, list(known.points), workers, executor))
+    return np.array(parallel_map(task, list(range(len(known.points))), workers, executor))
