@@ -470,3 +470,15 @@ def test_names_stay_text_in_what_commands_write(net, problem, capsys):
     assert set(nx.read_graphml("kig")) == set(net.species)
     assert_text(Path("kig").read_text(), Path("tree").read_text(), to_sbml(net))
     assert tk.read_model("fit/model.txt").species == net.species
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        *(tk.audit, tk.repair, tk.constraints, tk.cycles, tk.conservation_laws, tk.equilibrium),
+        *(tk.steady_state, tk.modularize, tk.reaction_list, tk.plot_network, to_sbml),
+    ],
+)
+def test_a_path_in_place_of_a_model_is_named(job):
+    with pytest.raises(tk.ThermokinError, match="Use read_model"):
+        job("model.xml")

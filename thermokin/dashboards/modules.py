@@ -13,9 +13,8 @@ import numpy as np
 
 from .base import Chooser, Dashboard, heading, labelled, row, words
 from .chart import Chart
-from .constants import checked_network
 from ..errors import ThermokinError
-from ..model.network import Network
+from ..model.network import Network, checked_network
 from ..modularity.kig import kig
 from ..modularity.modules import Modularization, modularize
 from ..modularity.queries import Independence, independent

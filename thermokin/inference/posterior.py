@@ -100,6 +100,8 @@ class Posterior:
         """Return the distances of which nudges are a share, as [point, parameter]."""
         space, d = self.space, theta.shape[1]
         is_linear = ~space.is_log[space.columns]
+        if not is_linear.any():
+            return np.ones(theta.shape)
         sizes = np.where(is_linear, abs(theta) + 1e-3 * space.widths, 1.0)
         in_doubt = is_linear & (sizes > 100 * abs(theta))
         for _ in range(_MOST_SHRINKS):

@@ -32,7 +32,7 @@ from ..io.files import FilePath
 from ..io.tables import read_conditions, read_data
 from ..model.experiments import Condition, experiments
 from ..model.expressions import Expr, Floats, names_in, number
-from ..model.network import Network
+from ..model.network import Network, checked_network
 from ..simulation.simulator import Simulator, cause
 from ..thermo.constraints import Constraints, rate_constants
 
@@ -118,8 +118,7 @@ class Problem:
         balance: bool = True,
         overrides: Sequence[Mapping[str, Expr]] | None = None,
     ) -> None:
-        if not isinstance(net, Network):
-            raise ThermokinError(f"expected a Network, not {type(net).__name__}. Use read_model.")
+        checked_network(net)
         for given, form in [
             (observables, 'observables as {name: formula}, such as {"total": "A + B"}'),
             (priors, "priors as {name: prior}"),

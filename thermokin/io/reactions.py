@@ -13,7 +13,15 @@ from dataclasses import dataclass, field
 from ..errors import ThermokinError, located, nearest
 from ..model.expressions import MISSING, TIME, ZERO, Expr, names_in, number, symbol, walk
 from ..model.formulas import NAME, parse_formula, quoted
-from ..model.network import Network, Reaction, Side, Source, Species, require_room
+from thermokin.model.network import (
+    Network,
+    Reaction,
+    Side,
+    Source,
+    Species,
+    checked_network,
+    require_room,
+)
 
 MAX_STOICHIOMETRY = 1e6
 _ARROW = re.compile(r"<-{1,2}>|<=>|⇌|↔|-{1,2}>|→")
@@ -202,6 +210,7 @@ def parse_reactions(text: str, path: str = "") -> Network:
 # %% ../../nbs/api/io/reactions.ipynb #56081289
 def reaction_list(net: Network) -> str:
     """Return `net` as a reaction list, which cannot hold compartments, events or rate rules."""
+    checked_network(net)
     sides = [side for reaction in net.reactions for side in reaction.reactants + reaction.products]
     is_plain = all(n.op == "number" and 0 < n.value <= MAX_STOICHIOMETRY for _, n in sides)
     if net.compartments or net.events or net.rate_rules or not is_plain:

@@ -18,7 +18,7 @@ from .mathml import mathml
 from .outline import Edit, Element, edited, outline, remove, set_attribute
 from .sbml import parse_sbml, unused_name
 from ..model.expressions import MISSING, ONE, Expr, names_in, symbol
-from ..model.network import Event, Network, Reaction, Source, Species
+from ..model.network import Event, Network, Reaction, Source, Species, checked_network
 
 NAMESPACE = "urn:thermokin:sbml:1"
 
@@ -265,6 +265,7 @@ class _Writer:
 # %% ../../nbs/api/io/sbml_export.ipynb #eb30bcd3
 def to_sbml(net: Network) -> str:
     """Return `net` as SBML: its own document if it was read from one and only values differ."""
+    checked_network(net)
     if net.source and net.source.format == "sbml" and (text := _patched(net, net.source)):
         return text
     if net.unsupported:

@@ -14,7 +14,7 @@ from itertools import pairwise
 from ..errors import ThermokinError, located
 from .expressions import Expr, names_in
 from .formulas import parse_formula
-from .network import Network, finite
+from .network import Network, checked_network, finite
 
 Changes = Mapping[str, float | str | Expr]
 
@@ -62,6 +62,7 @@ def experiment(net: Network, condition: Condition) -> Experiment:
 # %% ../../nbs/api/model/experiments.ipynb #00b1331c
 def experiments(net: Network, conditions: Mapping[str, Condition]) -> dict[str, Experiment]:
     """Return the experiment of each named condition."""
+    checked_network(net)
     if not isinstance(conditions, Mapping) or not conditions:
         raise ThermokinError("give conditions as {name: {symbol: value}}, with at least one name.")
     checked = {}

@@ -34,7 +34,7 @@ Side = tuple[tuple[str, Expr], ...]
 
 # %% auto #0
 __all__ = ['Side', 'MAX_REACTIONS', 'Species', 'Reaction', 'Event', 'Source', 'require_room', 'in_order', 'expanded', 'Network',
-           'finite']
+           'checked_network', 'finite']
 
 # %% ../../nbs/api/model/network.ipynb #9e1af7e6
 @dataclass(frozen=True)
@@ -329,6 +329,13 @@ class Network:
         body = "".join(f"<tr>{row}</tr>" for row in rows)
         head = "<tr><th>reaction</th><th>equation</th><th>rate</th></tr>"
         return f"<p>{escape(repr(self)[1:-1])}</p><table>{head}{body}</table>"
+
+# %% ../../nbs/api/model/network.ipynb #86a9ea77
+def checked_network(net: object) -> Network:
+    """Return `net`, or raise an error if it is not a model."""
+    if not isinstance(net, Network):
+        raise ThermokinError(f"expected a Network, not {type(net).__name__}. Use read_model.")
+    return net
 
 # %% ../../nbs/api/model/network.ipynb #d4bfb291
 def finite(name: str, value: Any) -> float:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 from ..errors import ThermokinError
 from .algebra import exact
 from .expressions import TIME, evaluate, names_in, walk
-from .network import Network, expanded
+from .network import Network, checked_network, expanded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -136,7 +136,7 @@ def short_cycles(columns: Mapping[Key, Mapping[Row, Rational]]) -> list[dict[Key
 def net_changes(net: Network) -> dict[str, dict[str, Rational]]:
     """Return the columns of the stoichiometry matrix by reaction, clamped species included."""
     columns: dict[str, dict[str, Rational]] = {}
-    for reaction in net.reactions:
+    for reaction in checked_network(net).reactions:
         columns[reaction.name] = column = {}
         for species, change in reaction.changes.items():
             value = change.value
@@ -165,6 +165,7 @@ def stoichiometry(net: Network) -> pd.DataFrame:
 # %% ../../nbs/api/model/stoichiometry.ipynb #50f1bed1
 def conservation_laws(net: Network) -> list[dict[str, int]]:
     """Return a basis of the sums of amounts that no reaction changes, without clamped species."""
+    checked_network(net)
     position = {s.name: i for i, s in enumerate(net.species_details) if not s.clamped}
     equations = [
         {species: change for species, change in column.items() if species in position}

@@ -15,7 +15,7 @@ from functools import cache, cached_property
 from ..errors import ThermokinError, unknown
 from ..model.channels import Change, channels
 from ..model.expressions import Expr, names_in, symbol, walk
-from ..model.network import Network
+from ..model.network import Network, checked_network
 from ..model.stoichiometry import net_changes
 
 Names = str | Iterable[str]
@@ -180,8 +180,7 @@ def _left_out(net: Network) -> tuple[str, ...]:
 # %% ../../nbs/api/modularity/scheme.ipynb #fd2570ff
 def read_scheme(net: Network, as_written: bool = False) -> Scheme:
     """Return the scheme of `net`, with reactions of equal net change merged into one jump."""
-    if not isinstance(net, Network):
-        raise ThermokinError(f"expected a Network, not {type(net).__name__}. Use read_model.")
+    checked_network(net)
     merged: dict[object, Jump] = {}
     for jump in _written_jumps(net) if as_written else _true_jumps(net):
         if not jump.change:

@@ -13,7 +13,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from ..errors import ThermokinError
-from ..model.network import Network
+from ..model.network import Network, checked_network
 from .style import GREY, colour, figure, text
 from ..thermo.audit import audit
 from ..thermo.report import Audit
@@ -60,7 +60,7 @@ def node_places(graph: "nx.Graph[Any]") -> dict[Any, Any]:
 # %% ../../nbs/api/plots/networks.ipynb #b2664f6f
 def plot_network(subject: Network | Audit) -> go.Figure:
     """Draw a network, or the one of an audit, with each reaction coloured by its worst cycle."""
-    net = subject if isinstance(subject, Network) else subject.network
+    net = subject.network if isinstance(subject, Audit) else checked_network(subject)
     if len(net.species) + len(net.reactions) > MAX_NODES:
         raise ThermokinError(f"a drawing holds at most {MAX_NODES:,} species and reactions.")
     report = audit(net) if isinstance(subject, Network) else subject

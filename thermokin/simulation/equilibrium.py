@@ -13,7 +13,7 @@ import numpy as np
 from ..engine.system import has_thresholds
 from ..errors import ThermokinError, located
 from ..model.expressions import TIME, ZERO, Floats, evaluate, names_in, symbol, walk
-from ..model.network import Network
+from ..model.network import Network, checked_network
 from ..model.stoichiometry import null_space
 from ..thermo.constraints import TOLERANCE
 from ..thermo.steps import Step, steps
@@ -131,6 +131,7 @@ def equilibrium(
     """
     import pandas as pd
 
+    checked_network(net)
     if (
         net.events
         or net.rate_rules

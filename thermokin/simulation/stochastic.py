@@ -21,7 +21,7 @@ from ..engine.ssa_process import propensity_of
 from ..errors import ThermokinError, located, unknown
 from ..model.expressions import Floats, evaluate, names_in, symbol
 from ..model.formulas import parse_formula
-from ..model.network import Network
+from ..model.network import Network, checked_network
 from .deterministic import MAX_RESULTS, checked_draws, checked_times
 from .propensities import in_molecules
 
@@ -67,8 +67,7 @@ class Ensemble:
         method: str,
         max_events: float | None,
     ) -> None:
-        if not isinstance(net, Network):
-            raise ThermokinError(f"expected a Network, not {type(net).__name__}. Use read_model.")
+        checked_network(net)
         self.times = checked_times(times)
         if math.inf in self.times:
             raise ThermokinError(

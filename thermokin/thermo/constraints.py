@@ -15,7 +15,7 @@ import numpy as np
 from ..errors import ThermokinError
 from ..model.algebra import powers
 from ..model.expressions import Expr, Floats, evaluate, names_in, product, symbol
-from ..model.network import Network, expanded
+from ..model.network import Network, checked_network, expanded
 from ..model.stoichiometry import Rational, combination, eliminate, short_cycles
 from .steps import Step, steps
 
@@ -35,6 +35,7 @@ def rate_constants(net: Network) -> list[str]:
     A parameter that is a formula gives way to those in its formula, and one that is 0 is left out:
     it switches a reaction off.
     """
+    checked_network(net)
     formulas = {n: net.values[n] for n in net.parameters if net.values[n].op != "number"}
     rates = expanded([r.rate for r in net.reactions if r.rate], {**net.definitions, **formulas})
     return [name for name in names_in(*rates) if net.parameters.get(name, 0) != 0]

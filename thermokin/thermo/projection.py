@@ -14,7 +14,7 @@ import numpy as np
 
 from ..errors import ThermokinError, located
 from ..model.expressions import Floats, names_in, symbol
-from ..model.network import Network, expanded, finite
+from ..model.network import Network, checked_network, expanded, finite
 from .constraints import Constraints, constraints, rate_constants
 
 if TYPE_CHECKING:
@@ -53,6 +53,7 @@ def freedom(
     weights: Mapping[str, float] | None = None,
 ) -> Freedom:
     """Return what a repair may change: every positive rate constant that is not `fixed`."""
+    checked_network(net)
     fixed = [fixed] if isinstance(fixed, str) else fixed
     weights = dict(weights or {})
     with located("fixed"):

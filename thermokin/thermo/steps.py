@@ -29,7 +29,7 @@ from thermokin.model.expressions import (
     total,
     walk,
 )
-from ..model.network import Network, Reaction, expanded
+from ..model.network import Network, Reaction, checked_network, expanded
 from ..model.stoichiometry import Rational, net_changes
 
 Kind = Literal["reversible", "irreversible", "exchange", "driven", "unchecked"]
@@ -176,6 +176,7 @@ def steps(net: Network, driven: Collection[str] = (), varied: Collection[str] = 
     `driven` names further reactions that use a hidden fuel. Parameters in `varied` are taken to be
     positive whatever their present value, and are not replaced by their formulas.
     """
+    checked_network(net)
     driven = [driven] if isinstance(driven, str) else driven
     net.require(driven, [reaction.name for reaction in net.reactions], "a reaction")
     reader, changes = _Reader(net, varied), net_changes(net)
