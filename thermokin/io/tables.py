@@ -80,7 +80,7 @@ def _is_header(cells: Sequence[Any]) -> bool:
 # %% ../../nbs/api/io/tables.ipynb #9dc9d383
 _SIDES = {
     **dict.fromkeys(["", "0", "false", "na", "nan"], 0),
-    **dict.fromkeys(["-1", "<", "<=", "≤"], -1),
+    **dict.fromkeys(["-1", "−1", "<", "<=", "≤"], -1),
     **dict.fromkeys(["1", ">", ">=", "≥"], 1),
 }
 
