@@ -238,6 +238,18 @@ def test_what_is_made_downstream_of_nothing_still_arrives():
     np.testing.assert_allclose(tk.simulate(net, times, report="D")[:, 0], exact, 1e-6, 1e-9)
 
 
+def test_followers_keep_their_leaders_steps_after_a_switch():
+    dose = "-> A ; rate = piecewise(1, time > 2 && time < 4, 0)"
+    net = tk.parse_reactions(f"{dose}\nA -> B ; k\nB -> ; 3\nk = 1\nA = 0.1")
+    times = np.array([1, 5, 8.0])
+    run = Simulator(net, [experiment(net, {})], [times], [symbol("B")], ["k"])
+    leader, follower = run(np.array([[1], [1 + 1e-7]]), Accuracy(1e-5), followers=1).results
+    k, since = 1 + 1e-20j, np.maximum(times[:, None] - [2, 4], 0)
+    dosed = (k * np.exp(-3 * since) - 3 * np.exp(-k * since)) @ [1, -1] / 3
+    exact = ((dosed + 0.1 * k * (np.exp(-k * times) - np.exp(-3 * times))) / (3 - k)).imag / 1e-20
+    np.testing.assert_allclose((follower - leader).ravel() / 1e-7, exact, 1e-3)
+
+
 def test_a_late_ramp_fills_an_empty_system():
     assert curve("-> A ; rate = max(0, time - 5)\nE <-> F ; 1, 1", [7]) == pytest.approx(2)
 

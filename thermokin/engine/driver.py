@@ -257,7 +257,7 @@ def _settle(
         memory[ATOL, lane] = max(memory[ATOL, lane], job.rtol * job.depth * scale)
     if len(job.plan) and not job.followers:
         job.plan[counts[lane, _SYSTEM], counts[lane, _PLANNED]] = t1
-        counts[lane, _PLANNED] += 1
+    counts[lane, _PLANNED] += 1  # even if a switch now takes the clock back
     if between:
         end = _first_change(model, memory, lane, t0, t1) if switched else t1
         while _next_time(job, counts, lane) < end:
