@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from math import comb
 from multiprocessing import get_context
 from unittest.mock import patch
 
@@ -236,6 +237,49 @@ def test_what_is_made_downstream_of_nothing_still_arrives():
     net = tk.parse_reactions("D -> C ; 0\nC -> D ; 1\nB -> C ; 1\nA -> B ; 1\nA = 1")
     exact = 1 - np.exp(-times) * (1 + times + times**2 / 2)
     np.testing.assert_allclose(tk.simulate(net, times, report="D")[:, 0], exact, 1e-6, 1e-9)
+
+
+@pytest.mark.parametrize("start", [0, 1])
+@pytest.mark.parametrize("clock", ["time", "clock"])
+@pytest.mark.parametrize(
+    ("rate", "area"),
+    [
+        ("exp(-(({t} - 503) / 0.1)^2)", 0.1 * np.sqrt(np.pi)),
+        ("2^(-(({t} - 503) / 0.1)^2)", 0.1 * np.sqrt(np.pi / np.log(2))),
+        ("1 / (1 + exp(100 * (53 - {t}))) - 1 / (1 + exp(100 * (54 - {t})))", 1),
+        ("tanh(100 * ({t} - 53)) - tanh(100 * ({t} - 54))", 2),
+        ("1 / (1 + (({t} - 503) / 0.1)^8)", 0.025 * np.pi / np.sin(np.pi / 8)),
+        ("{t}^4 * exp(-100 * {t}) * 1e10", 24),
+        (f"sin({np.pi} * {{t}} / 10)^100", 1000 * comb(100, 50) / 2**100),
+        ("max(0, 1 - (({t} - 503) / 0.1)^2)^2", 1.6 / 15),
+        ("max(0, 1 - abs({t} - 503) / 0.1)^2", 0.2 / 3),
+        ("max(0, {t} - 503) * max(0, 504 - {t})", 1 / 6),
+        ("sqrt(max(0, 1 - ({t} - 5)^2))", np.pi / 2),
+        ("acos(min(1, {t}))", 1),
+        ("piecewise(sqrt(5 - {t}), {t} <= 5, 0)", 2 / 3 * 5**1.5),
+        ("piecewise((5 - {t})^1.5, {t} <= 5, 0)", 2 / 5 * 5**2.5),
+        ("ln({t}) < 1", np.e),
+        ("sqrt({t}) < 2", 4),
+        ("exp(-100 * ({t} - 503)^2) > 0.5", 0.2 * np.sqrt(np.log(2))),
+        ("({t} - 50) * ({t} - 50.01) * ({t} - 60) * ({t} - 60.01) < 0", 0.02),
+        ("{t} / 24 - floor({t} / 24) > 0.999", 41 * 0.024),
+        ("sin({t}) > 0.9999", 318 * np.arccos(0.9999)),
+    ],
+)
+def test_a_pulse_delivers_its_area(rate, area, clock, start):
+    text = f"-> A ; rate = {rate.format(t=clock)}\nA = {start}"
+    text += "\n-> clock ; 1" * (clock == "clock")
+    assert curve(text, [1000]) - start == pytest.approx(area, 1e-3)
+
+
+def test_a_held_branch_does_not_hide_a_rate_with_no_value():
+    with pytest.raises(tk.ThermokinError, match="at time 5"):
+        curve("-> A ; rate = piecewise(sqrt(5 - time), time < 6, 0)", [10])
+
+
+def test_an_idle_wave_does_not_prevent_a_steady_state():
+    text = "-> A ; rate = 1 + light * max(0, sin(time) * light)^4\nA -> ; 1\nlight = 0"
+    assert curve(text, [np.inf]) == pytest.approx(1)
 
 
 def test_followers_keep_their_leaders_steps_after_a_switch():

@@ -22,6 +22,7 @@ from thermokin.engine.rosenbrock import (
     ERROR,
     GROWTH,
     NOW,
+    PACE,
     RTOL,
     SIZE,
     SLOTS,
@@ -77,9 +78,10 @@ class Job(NamedTuple):
 # What the driver remembers of each lane, and below them, of the whole job.
 _SYSTEM, _SCHEDULE, _DUE, _TRIES, _PLAN, _PLANNED, _LAST, _EMPTY = range(8)
 _PROPOSAL, _FROM, _TARGET, _QUIET_SINCE = range(4)
-_STATES, _SWITCHES, _OLD, _CURVE, _LIVE, _HAS_TIME = range(6)
+_STATES, _SWITCHES, _OLD, _CURVE, _LIVE, _HAS_TIME, _MUST_WATCH = range(7)
 COUNTS, CLOCKS = 8, 4
 _MANY = 16
+_PATIENCE = 10_000  # steps towards a steady state, after which an idle wave may not hold it up
 
 # %% ../../nbs/api/engine/driver.ipynb #53ef31aa
 @jit_inner
@@ -205,6 +207,8 @@ def _aim(job: Job, memory: Floats, counts: Integers, clocks: Floats, lane: int) 
             h = min(h, job.longest)
         elif h == np.inf:
             h = max(abs(t), 1.0)
+        if h * memory[PACE, lane] > 1 and (gap < np.inf or counts[lane, _TRIES] < _PATIENCE):
+            h = min(h, max(1 / memory[PACE, lane], 1e-12 * abs(t)))
         if gap <= 1.05 * h:
             while job.times[schedule, due + 1] <= t + h and job.times[schedule, due + 1] < np.inf:
                 due += 1
@@ -328,7 +332,7 @@ def advance(
             if counts[lane, _SYSTEM] >= 0:
                 clocks[lane, _FROM], memory[NOW, lane] = memory[NOW, lane], clocks[lane, _TARGET]
                 between |= _next_time(job, counts, lane) < clocks[lane, _TARGET]
-        if model.layout[_SWITCHES]:
+        if model.layout[_MUST_WATCH]:
             run_kernel(model.calls, Kernel.WATCH.value, memory)
             for lane in range(lanes):
                 between |= counts[lane, _SYSTEM] >= 0 and memory[CHANGED, lane] != 0

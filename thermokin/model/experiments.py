@@ -26,6 +26,9 @@ class Period:
     The first period's changes replace the model's own starting values. If it starts at `-inf`, the
     system reaches its steady state before the next period begins. If it starts after time 0, the
     unchanged model runs until then, unless `is_first` says that the system starts there.
+
+    The model's own timed inputs and events also act on the way to that steady state, so switch them
+    off in its changes. A change to a compartment keeps the concentrations in it.
     """
 
     start: float

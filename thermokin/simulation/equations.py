@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
-from ..engine.system import Jump, System, bend, switches
+from ..engine.system import Jump, System
 from ..errors import ThermokinError
 from ..model.algebra import exact, gradient
 from thermokin.model.expressions import (
@@ -177,23 +177,9 @@ class Equations:
     def _rates(self) -> tuple[Expr, ...]:
         return tuple(self.lowered(rate for rate, _ in self._flows))
 
-    @cached_property
-    def _pacers(self) -> dict[Expr, tuple[Expr, Expr]]:
-        # A switch such as sin(time) > 0.99 can peak many times within one long step. An extra state
-        # that tracks the gap between its sides keeps the steps short enough to see each peak.
-        triggers = [self.lowered([event.trigger])[0] for event in self._net.events]
-        if TIME not in walk([*self._rates, *triggers]):
-            return {}
-        jumps = tuple(Jump(trigger, ()) for trigger in triggers)
-        pacers: dict[Expr, tuple[Expr, Expr]] = {}
-        watched = switches(System(self.states, (), (), (), self._rates, (), jumps))
-        for gap, _ in filter(None, map(bend, watched)):
-            pacers[_hidden("pacer", str(len(pacers)))] = gap, self.lowered([self._along(gap)])[0]
-        return pacers
-
     @property
     def _all_slots(self) -> tuple[Expr, ...]:
-        return (*self.states, *self._pacers, *self.constants)
+        return (*self.states, *self.constants)
 
     @cached_property
     def columns(self) -> tuple[Expr, ...]:
@@ -204,15 +190,14 @@ class Equations:
         """Return the engine's view of the model, able to report these lowered `outputs`."""
         index = {name: i for i, name in enumerate(self._moved)}
         changes = [tuple((index[n], c) for n, c in column.items()) for _, column in self._flows]
-        extra = range(len(index), len(index) + len(self._pacers))
         is_amount = [n in self._species and n not in self._net.rate_rules for n in self._moved]
         return System(
-            (*self.states, *self._pacers),
+            self.states,
             self.constants,
-            (*map(self._capacity, self._moved), *(ONE for _ in extra)),
-            (*is_amount, *(False for _ in extra)),
-            (*self._rates, *(speed for _, speed in self._pacers.values())),
-            (*changes, *(((i, 1),) for i in extra)),
+            tuple(map(self._capacity, self._moved)),
+            tuple(is_amount),
+            self._rates,
+            tuple(changes),
             self.jumps,
             tuple(
                 dict.fromkeys(output for output in outputs if output.op not in ("symbol", "time"))
@@ -224,7 +209,6 @@ class Equations:
         net = self._net
         definitions = {**net.definitions}
         definitions |= {self.slots[n].name: symbol(n) * v for n, v in self._volumes.items()}
-        definitions |= {slot.name: gap for slot, (gap, _) in self._pacers.items()}
         for (name, value), given in zip(net.values.items(), self.inputs, strict=False):
             if value.op != "number":
                 definitions[name] = apply("if", apply("eq", given, given), given, value)
