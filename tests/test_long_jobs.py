@@ -176,3 +176,17 @@ def test_a_full_disk_leaves_the_earlier_file(plain, tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("fit.nc", "earlier")]
+
+
+@pytest.mark.parametrize("observable", ["B", "K * B"])
+def test_a_prior_on_a_name_whose_inputs_are_fixed_survives_saving(tmp_path, observable):
+    net = tk.parse_reactions(
+        "A <-> B ; on, off\nB -> ; k\non = 1\noff = 2\nk = 1\nK = off / on\nA = 1"
+    )
+    observables = {"y": observable}
+    data = tk.synthetic_data(net, [0.5, 1, 2, 4], None, observables, 0.05, seed=0)
+    priors = {"K": tk.Normal(2, 0.1), "on": 1, "off": 2}
+    fit = tk.fit(tk.Problem(net, data, None, observables, priors=priors), "mode", 0)
+    fit.save(tmp_path / "fit.nc")
+    assert list(fit.values.index) == ["k"]
+    assert tk.load(tmp_path / "fit.nc").summary().equals(fit.summary())

@@ -1490,6 +1490,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'thermokin/inference/storage.py'),
                                              'thermokin.inference.storage._encoded': ( 'api/inference/storage.html#_encoded',
                                                                                        'thermokin/inference/storage.py'),
+                                             'thermokin.inference.storage._held': ( 'api/inference/storage.html#_held',
+                                                                                    'thermokin/inference/storage.py'),
                                              'thermokin.inference.storage._line': ( 'api/inference/storage.html#_line',
                                                                                     'thermokin/inference/storage.py'),
                                              'thermokin.inference.storage._nodes': ( 'api/inference/storage.html#_nodes',

@@ -25,8 +25,8 @@ from .problem import Problem
 from .result import Fit
 from ..io.files import FilePath, write_bytes
 from ..model.experiments import Period
-from ..model.expressions import TIME, Expr, apply, number, rate_of, symbol, walk
-from ..model.network import Event, Network, Reaction, Source, Species
+from ..model.expressions import TIME, Expr, apply, names_in, number, rate_of, symbol, walk
+from ..model.network import Event, Network, Reaction, Source, Species, expanded
 
 FORMAT = 1
 _CLASSES = {
@@ -96,11 +96,23 @@ def _nodes(lines: list[list[Any]]) -> list[Expr]:
     return nodes
 
 # %% ../../nbs/api/inference/storage.ipynb #7c037626
+def _held(problem: Problem) -> list[str]:
+    # A prior on a computed name stays a measurement only if its fixed inputs count as estimated.
+    net, stated = problem.network, problem.arguments["priors"]
+    formulas = {
+        name: formula
+        for name, formula in {**net.values, **net.definitions}.items()
+        if formula.op != "number" and name not in problem.estimated
+    }
+    inputs = names_in(*expanded([formulas[n] for n in stated if n in formulas], formulas))
+    return [name for name in inputs if isinstance(stated.get(name), Real)]
+
+
 def as_json(problem: Problem, **more: Any) -> str:
     """Return `problem`, and `more` plain values, as the text that a saved fit holds."""
     nodes: dict[Expr, int] = {}
     arguments = problem.arguments | {
-        "estimate": problem.estimated,
+        "estimate": [*problem.estimated, *_held(problem)],
         "data": problem.data.to_dict("list"),
     }
     arguments["priors"] = problem.arguments["priors"] | problem.priors
