@@ -190,3 +190,10 @@ def test_a_prior_on_a_name_whose_inputs_are_fixed_survives_saving(tmp_path, obse
     fit.save(tmp_path / "fit.nc")
     assert list(fit.values.index) == ["k"]
     assert tk.load(tmp_path / "fit.nc").summary().equals(fit.summary())
+
+
+@pytest.mark.parametrize("budgets", [(5000, None), (8000, 12000), (None, 8000)])
+def test_a_checkpoint_goes_on_under_another_budget(tmp_path, budgets):
+    for budget in budgets:
+        resumed = tk.fit(square(), seed=3, budget=budget, checkpoint=tmp_path / "log", workers=1)
+    assert_same(resumed, tk.fit(square(), seed=3, budget=budgets[1], workers=1))

@@ -72,8 +72,12 @@ def run_round(
     executor: Executor | None = None,
     checkpoint: Checkpoint | None = None,
     threads: int = 1,
+    settings: Sequence[int] = (),
 ) -> Arrays:
-    """Return `task(inputs)`, each line of which depends only on that line of the inputs."""
+    """Return `task(inputs)`, each line of which depends only on that line of the inputs.
+
+    A logged round is reused only if the task's `settings` are also the same.
+    """
 
     def compute() -> Arrays:
         if executor is None and threads == 1:
@@ -83,4 +87,4 @@ def run_round(
         results = parallel_map(task, parts, threads, executor)
         return [np.concatenate(arrays) for arrays in zip(*results, strict=True)]
 
-    return checkpoint.recall(inputs, compute) if checkpoint else compute()
+    return checkpoint.recall([*inputs, np.array(settings)], compute) if checkpoint else compute()

@@ -217,7 +217,8 @@ class Sampler:
         posterior = replace(self.posterior, workers=1) if executor else self.posterior
         state = [last.x[:, -1], last.value[:, -1], self.rng.integers(2**63, size=(CHAINS, 2))]
         task = partial(_advance, posterior, self.guide, count, self.thin)
-        self.epoch.append(_Trace(*run_round(task, state, executor, checkpoint)))
+        arrays = run_round(task, state, executor, checkpoint, settings=(count, self.thin))
+        self.epoch.append(_Trace(*arrays))
         self.evaluations += count * CHAINS
         self.failures += int(self.epoch[-1].tally[:, 4].sum())
         if done + count >= self.length:
