@@ -1,6 +1,7 @@
 """Fitting: known posteriors, the properties that the defaults promise, and real experiments."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 
 import thermokin as tk
 from thermokin import examples
+from thermokin.inference.curves import curves
 
 SQUARE = examples.model("binding_square")
 CONDITIONS = examples.BINDING_SQUARE_CONDITIONS
@@ -447,3 +449,60 @@ def test_ratios_with_a_scale_and_a_background_in_any_unit(unit):
     kon, koff, scale, background = tk.fit(problem, "mode", seed=0).values
     found = [kon * unit, koff, background / (scale * unit)]
     np.testing.assert_allclose(found, [2, 0.5, 0.03], rtol=0.01)
+
+
+DECAY = tk.parse_reactions("A -> B ; k\nk = 1\nA = 1")
+
+
+def predicted(fit, *arguments):
+    return fit.predict(*arguments).sel(estimate="mode").to_numpy().squeeze()
+
+
+def test_predictions_reach_as_deep_as_the_data():
+    times = np.array([1, 5, 10, 20, 28.0])
+    fit = tk.fit(tk.Problem(DECAY, {"time": times, "A": 1.02 * np.exp(-times)}), "mode", 0)
+    exact = np.exp(-fit.values["k"] * times)
+    np.testing.assert_allclose(predicted(fit, times, None, "A"), exact, rtol=1e-3)
+
+
+def test_what_was_measured_as_a_ratio_is_predicted_as_one():
+    data = {"condition": ["up"] * 3, "time": [1, 2, 3], "y": [2.1, 1.9, 2.0]}
+    conditions = {"control": {}, "up": {"A": "f"}}
+    problem = tk.Problem(DECAY, data, conditions, {"y": "3 * B"}, ["f"], relative_to="control")
+    fit = tk.fit(problem, "mode", 0)
+    np.testing.assert_allclose(predicted(fit, [2], None, "y"), [1, fit.values["f"]], rtol=1e-4)
+    new = predicted(fit, [2, 0], {"new": {"A": 5}}, np.array(["y", "B", "y"]))
+    np.testing.assert_allclose(new, [[5, 5 - 5 * np.exp(-2), 5], [np.nan, 0, np.nan]], rtol=1e-4)
+    with pytest.raises(tk.ThermokinError, match="draws must be"):
+        fit.predict([1], draws=0)
+
+
+def test_a_species_that_is_an_amount_is_one_in_data_and_predictions():
+    net = tk.parse_reactions("A -> ; rate = k * A\nk = 1\nA = 8\ncell = 4")
+    amount = replace(net.species_details[0], compartment="cell", is_amount=True)
+    net, times = replace(net, species_details=(amount,), compartments=("cell",)), np.arange(1, 4)
+    exact = 8 * np.exp(-times)
+    for observables in (None, {"y": "A"}):
+        data = tk.synthetic_data(net, times, None, observables, sigma=1e-4, seed=0)
+        np.testing.assert_allclose(data["value"], exact, rtol=1e-3)
+        fit = tk.fit(tk.Problem(net, data, None, observables), "mode", 0)
+        np.testing.assert_allclose(predicted(fit, times, None, data.observable[0]), exact, 1e-3)
+
+
+def test_curves_begin_with_their_own_experiment():
+    conditions = {"early": {}, "late": [tk.Period(2, is_first=True)]}
+    data = {"condition": ["early"] * 2 + ["late"] * 2, "time": [0.5, 1, 3, 4]}
+    problem = tk.Problem(DECAY, data | {"A": [0.6, 0.37, 0.36, 0.14]}, conditions)
+    fit = tk.fit(problem, "mode", 0)
+    for series, start in zip(curves(fit), (0, 2), strict=True):
+        exact = np.exp(-fit.values["k"] * (series.times - start))
+        np.testing.assert_allclose(series.lines[0], exact, rtol=1e-2)
+
+
+def test_a_lone_time_is_drawn_at_that_time_beside_a_dense_series():
+    times = np.linspace(1, 100, 80)
+    rows = [(t, "B", 1 - np.exp(-t)) for t in times] + [(2.5, "A", 0.08)]
+    data = pd.DataFrame(rows, columns=["time", "observable", "value"])
+    fit = tk.fit(tk.Problem(DECAY, data), "mode", 0)
+    drawn = fit.plot(observables=["A"]).data[0].y[0]
+    assert drawn == pytest.approx(np.exp(-2.5 * fit.values["k"]), rel=1e-2)

@@ -26,7 +26,6 @@ from ..model.experiments import Condition
 from ..model.expressions import Expr, Floats, evaluate, names_in
 from ..model.formulas import parse_formula
 from ..model.network import Network, expanded
-from ..simulation.deterministic import simulate
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -229,28 +228,11 @@ class Fit:
 
         The dimensions are (estimate, condition, time, species), where `estimate` is mode, lower or
         upper. By default the conditions are the problem's, and its observables follow the species.
+        Whatever was measured is predicted on the scale of its data, as a ratio if they are ratios.
         """
-        import xarray as xr
+        from thermokin.inference.curves import predict
 
-        known = {
-            n: f
-            for n, f in self.problem.observables.items()
-            if set(names_in(f)) <= {*self.network.symbols}
-        }
-        names = (
-            [report]
-            if isinstance(report, str)
-            else list(report or {**self.network.initial, **known})
-        )
-        table = self._table(np.vstack([self.mode, self.thinned(draws)]))
-        conditions = self.problem.conditions if conditions is None else conditions
-        formulas = [str(known[name]) if name in known else name for name in names]
-        curves = simulate(self.problem.network, times, conditions, table, formulas, rtol=1e-5)
-        curves = curves.drop_vars("solved").sel(species=formulas).assign_coords(species=names)
-        solved = curves.to_numpy()[1:]
-        bands = (np.nanquantile if np.isnan(solved).any() else np.quantile)(solved, _ENDS, axis=0)
-        coords = {"estimate": ["mode", "lower", "upper"]} | {d: curves[d] for d in curves.dims[1:]}
-        return xr.DataArray(np.concatenate([curves[:1], bands]), coords, list(coords), "prediction")
+        return predict(self, times, conditions, report, draws)
 
     @property
     def notes(self) -> list[str]:

@@ -15,6 +15,8 @@ from numpy.typing import ArrayLike
 from ..errors import ThermokinError, unknown
 from ..io.tables import DEFAULT_CONDITION
 from ..model.experiments import Condition
+from ..model.expressions import symbol
+from ..model.formulas import parse_formula
 from ..model.network import Network
 from ..simulation.deterministic import checked_times, simulate
 
@@ -43,9 +45,11 @@ def synthetic_data(
             "sigma cannot be negative; replicates and correlation_time are above 0."
         )
     times = np.sort(checked_times(times))
-    formulas = observables and list(observables.values())
+    # As formulas, species have the unit in which a Problem reads them.
+    texts = observables.values() if observables else net.species
+    formulas = [symbol(x) if x in net.symbols else parse_formula(x) for x in texts]
     curves = simulate(net, times, conditions or {DEFAULT_CONDITION: {}}, report=formulas)
-    curves = curves.sel(species=formulas) if formulas else curves
+    curves = curves.isel(species=[list(dict.fromkeys(formulas)).index(f) for f in formulas])
     rng, shape = np.random.default_rng(seed), (replicates, *curves.shape)
     errors = rng.uniform(-(3**0.5), 3**0.5, shape) if noise == "uniform" else rng.normal(size=shape)
     for i in range(1, len(times) if noise == "correlated" else 0):
