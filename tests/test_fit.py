@@ -506,3 +506,34 @@ def test_a_lone_time_is_drawn_at_that_time_beside_a_dense_series():
     fit = tk.fit(tk.Problem(DECAY, data), "mode", 0)
     drawn = fit.plot(observables=["A"]).data[0].y[0]
     assert drawn == pytest.approx(np.exp(-2.5 * fit.values["k"]), rel=1e-2)
+
+
+def test_rounding_in_a_fixed_cycle_does_not_reject_balance():
+    net = tk.parse_reactions(
+        "a: A <-> B ; 1, 2\nb: B <-> C ; 3, 1\nc: C <-> A ; 2, 3\nA = 1\n"
+        "d: C <-> D ; 0.3, 0.7\ne: D <-> E ; 0.7, 1.1\nf: E <-> C ; 1.1, 0.3"
+    )
+    problem = tk.Problem(net, tk.synthetic_data(net, [0.5, 1, 2, 4], sigma=0.05, seed=1))
+    table = tk.check_balance(problem.replace(estimate=["kf_a", "kr_a"]), seed=0, method="mode")
+    assert table["rejected"].to_dict() == {"a + b + c": False}
+    with pytest.raises(tk.ThermokinError, match="no cycle"):
+        tk.check_balance(problem.replace(estimate="A"))
+
+
+def test_an_affinity_that_only_the_conditions_give_is_refused():
+    text = "a: A <-> B ; 1, 2\nb: B <-> C ; 3, 1\nc: C <-> A ; on, off\nA = 1"
+    blank, net = tk.parse_reactions(text), tk.parse_reactions(text + "\non = 2\noff = 3")
+    conditions = {"fuelled": {"on": 40, "off": 3}}
+    data = tk.synthetic_data(net, [0.1, 0.3, 1], conditions, sigma=0.05, seed=1)
+    with pytest.raises(tk.ThermokinError, match="'fuelled' changes the affinity"):
+        tk.check_balance(tk.Problem(net, data, conditions, balance=False))
+    problem = tk.Problem(blank, data, conditions, balance=False)
+    for call in (tk.check_balance, lambda p: tk.fit(p, "mode", 0).derive("off / kf_a")):
+        with pytest.raises(tk.ThermokinError, match="off, which has no value"):
+            call(problem)
+
+
+def test_a_name_that_arviz_reserves_is_refused():
+    fit = tk.fit(synthetic("A -> ; chain\nchain = 1\nA = 1", [1, 2, 3]), "mode", 0)
+    with pytest.raises(tk.ThermokinError, match="'chain'"):
+        fit.to_arviz()

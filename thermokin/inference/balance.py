@@ -9,18 +9,37 @@ __all__ = ['check_balance']
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from ..errors import ThermokinError
+from ..errors import ThermokinError, located
 from .fitting import fit
 from .problem import Problem
 from .result import Fit
-from ..model.expressions import apply, total
+from .unknowns import in_terms_of, stages
+from ..model.expressions import Expr, apply, evaluate, total
 from ..model.stoichiometry import short_cycles
 from ..thermo.constraints import spelled
 from ..thermo.steps import steps
 
 # %% ../../nbs/api/inference/balance.ipynb #9a0ee5f3
+def _is_tested(problem: Problem, cycle: str, affinity: Expr) -> bool:
+    names = problem.estimated
+    with located(f"cycle {cycle}"):
+        in_terms_of(problem.network, names, affinity)
+    points = np.random.default_rng(0).uniform(0.1, 0.9, (2, len(names))).tolist()
+    nets = [problem.network.with_values(dict(zip(names, p, strict=True))) for p in points]
+    here, there = (float(evaluate(affinity, net.start)) for net in nets)
+    for label, periods in problem.experiments.items():
+        for _, net in stages(nets[0], periods):
+            if 1e-6 < abs(evaluate(affinity, net.start) - here) < np.inf:
+                raise ThermokinError(
+                    f"condition {label!r} changes the affinity of the cycle {cycle}, so it has no"
+                    " one value. Fit with balance=False, and derive each condition's affinity."
+                )
+    return not abs(here - there) < 1e-9
+
+# %% ../../nbs/api/inference/balance.ipynb #f1a990d8
 def check_balance(
     problem: Problem | Fit, through: Collection[str] = (), seed: int | None = None, **options: Any
 ) -> pd.DataFrame:
@@ -50,8 +69,12 @@ def check_balance(
         for cycle in short_cycles({name: step.change for name, step in found.items()})
         if not through or any(r in through for name in cycle for r in found[name].reactions)
     }
+    affinities = {name: a for name, a in affinities.items() if _is_tested(freed, name, a)}
     if not affinities:
-        raise ThermokinError("there is no cycle of reversible reactions to free.")
+        raise ThermokinError(
+            "there is no cycle of reversible reactions to free, whose affinity an estimated"
+            " parameter can change."
+        )
     result = fit(freed, seed=seed, **options)
     table = result.derive(affinities).rename_axis("cycle")
     return table.assign(

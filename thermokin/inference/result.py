@@ -15,17 +15,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..errors import located
+from ..errors import ThermokinError, located
 from .diagnostics import Diagnostics, diagnose
 from .measurements import by_level
 from .noise import pointwise
 from .priors import Vague
 from .problem import Problem
+from .unknowns import in_terms_of
 from ..io.files import FilePath
 from ..model.experiments import Condition
-from ..model.expressions import Expr, Floats, evaluate, names_in
+from ..model.expressions import Expr, Floats, evaluate
 from ..model.formulas import parse_formula
-from ..model.network import Network, expanded
+from ..model.network import Network
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -205,14 +206,12 @@ class Fit:
         """Return mode, lower and upper for formulas, such as `{"Kd": "koff / kon"}`."""
         if not isinstance(formulas, Mapping):
             formulas = {f: f for f in ([formulas] if isinstance(formulas, str) else formulas)}
-        net, rows = self.problem.network, []
-        definitions = {**net.values, **net.definitions}
-        definitions = {n: value for n, value in definitions.items() if n not in self.values}
+        rows = []
         for name, text in formulas.items():
             with located(name):
-                expr = parse_formula(text)
-                net.require(names_in(expr), net.symbols, "defined in the model")
-            (expr,) = expanded([expr], definitions)
+                expr = in_terms_of(
+                    self.problem.network, self.problem.estimated, parse_formula(text)
+                )
             draws = evaluate(expr, dict(self.draws.items()))  # type: ignore[arg-type]
             rows.append([float(evaluate(expr, dict(self.values))), *np.quantile(draws, _ENDS)])
         return pd.DataFrame(rows, list(formulas), ["mode", "lower", "upper"])
@@ -321,6 +320,8 @@ class Fit:
 
         shape, rows = self.theta.shape[:2], self.problem.rows
         coords = {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])}
+        for name in coords.keys() & self.problem.estimated:
+            raise ThermokinError(f"ArviZ has its own use for {name!r}. Rename that parameter.")
         draws = {
             name: (list(coords), column.to_numpy().reshape(shape))
             for name, column in self.draws.items()
