@@ -189,3 +189,13 @@ def test_lab_copies_the_course_and_overwrites_nothing(tmp_path, capsys):
     assert (first.read_text(), second.exists(), len(others)) == ("my notes", True, 6)
     assert main(["lab", str(first), "--copy-only"]) == 2
     assert "cannot put the lessons" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", [tk.CyclesDashboard, tk.SimulationDashboard])
+def test_a_computed_constant_that_is_set_back_stays_set(kind):
+    net = tk.parse_reactions("A <-> B ; on, off\non = 1\nK = 2\noff = K * on\nA = 100")
+    board = kind(net).move({"on": 3}).move({"off": 2}).move({"A": 50}).move({"A": 100}).wait()
+    scope = {"tk": tk, "np": np, "net": net}
+    exec(board.code, scope)
+    assert board.values == {"on": 3, "off": 2}
+    assert scope["changed"].start["off"] == board.network.start["off"] == 2

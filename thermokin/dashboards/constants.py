@@ -57,7 +57,9 @@ class ModelDashboard(Dashboard):
         net = self._original.with_values(values)
         self._draw(net)
         self.network = net
-        self.values = {n: net.start[n] for n in values if net.start[n] != self._original.start[n]}
+        # A number in place of a formula is a change, even if it is the formula's first value.
+        own = self._original.values
+        self.values = {n: net.start[n] for n in values if net.values[n] is not own[n]}
         for name, slider in self.sliders.items():
             if net.start[name] > 0:
                 put(slider, net.start[name])
