@@ -257,3 +257,27 @@ def test_a_dict_of_columns():
 def test_what_is_no_table_is_refused(tables, message):
     with pytest.raises(tk.ThermokinError, match=message):
         tk.Problem(BINDING, *tables)
+
+
+@pytest.mark.parametrize(
+    "unit",
+    [
+        "mmol/gDW",
+        "mol dm-3",
+        "mol/dm3",
+        "mEq/L",
+        "kPa",
+        "mol%",
+        "fold change",
+        "rel. units",
+        "OD 600",
+    ],
+)
+def test_units_as_laboratories_write_them(unit):
+    assert tk.Problem(BINDING, {"time": [1], f"R ({unit})": [0.2]}).rows[0].observable == "R"
+
+
+def test_a_cubic_decimetre_is_a_litre():
+    tk.Problem(BINDING, {"time": [1], "R (mmol dm-3)": [0.2], "RL (mM)": [0.2]})
+    with pytest.raises(tk.ThermokinError, match="different units"):
+        tk.Problem(BINDING, {"time": [1], "R (mol/dm3)": [0.2], "RL (mM)": [0.2]})

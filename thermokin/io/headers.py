@@ -24,13 +24,15 @@ _REPLICATE = re.compile(
     r"|(?<=[)\]])\.\d+$",  # how pandas numbers repeated columns
     re.IGNORECASE,
 )
+_PHRASE = re.compile(r"\b(fold[ -]change|rel(\.|ative)? units?|OD \d{3})\b", re.IGNORECASE)
 # Symbols keep their case: Mg, pH and PM are no units.
 _UNIT_WORD = re.compile(
-    r"([fpnuµμm]?([Mm]|[Mm]ol|g|[Ll]|s|U)|[NU]M|d[Ll]|cm|kg|k?Da|k?J|kcal|m?V|[pn]A|K|°C|h|d|%|#"
+    r"([fpnuµμm]?([Mm]|[Mm]ol|g|[Ll]|s|U)|[NU]M|d[Ll]|[cd]m|kg|k?Da|k?J|kcal|m?V|[pn]A|K|°C|h|d|%|#"
+    r"|m?(Eq|Osm)|[kM]?(Bq|Pa)|mmHg|mcg|mol%|m?g(DW|CDW|DCW|dw)|TPM"
     r"|(?i:(femto|pico|nano|micro|milli)?(molar|mole?|lit(er|re)|sec(ond)?)s?|hz"
-    r"|(min(ute)?|hr|hour|day|molecule|count|cell|unit|number)s?|molec|copies|protein|dimensionless"
+    r"|(min(ute)?|hr|hour|day|molecule|count|cell|unit|number|item|particle)s?|molec|copies|protein|dimensionless"
     r"|a\.?u|arb(itrary)?|r[fl]?u|mfi|[cd]pm|cps|cfu|iu|m?od\d*|abs|pp[mb]|percent|fraction|fold"
-    r"|conc(entration)?|mean|avg|average|per|in))\.?"
+    r"|intensity|conc(entration)?|mean|avg|average|per|in))\.?"
     r"(\^?[-−]\d|\^\d|[⁻¹²³]+|(?<=m)[23])?|"
 )
 
@@ -38,7 +40,8 @@ _UNIT_WORD = re.compile(
 def _is_label(remark: str) -> bool:
     if re.fullmatch(r"[(\[][^\WM][)\]]", remark):  # a state or a compartment, as in glc[m]
         return False
-    words = re.split(r"(?:\b1 ?/|\[-]|[\s/*·⋅()\[\],;])+", _REPLICATE.sub(" ", remark))
+    plain = _PHRASE.sub(" ", _REPLICATE.sub(" ", remark))
+    words = re.split(r"(?:\b1 ?/|\[-]|[\s/*·⋅()\[\],;])+", plain)
     return all(map(_UNIT_WORD.fullmatch, words))
 
 # %% ../../nbs/api/io/headers.ipynb #b222c169
@@ -89,7 +92,9 @@ def require_one_unit(headers: Iterable[str], species: Collection[str]) -> None:
         unit.lower().replace("mol/l", "m"): header
         for header in dict.fromkeys(headers)
         if header not in species and meant_by(header, species)
-        for unit in _UNIT.findall(re.sub("[µμ]", "u", header), 1)
+        for unit in _UNIT.findall(
+            re.sub(r"[/ ]dm\^?[-−⁻]?[3³]", "/l", re.sub("[µμ]|mc(?=g)", "u", header)), 1
+        )
     }
     if len(labelled) > 1:
         culprits = " and ".join(map(repr, [*dict.fromkeys(labelled.values())][:2]))
