@@ -99,9 +99,9 @@ class Posterior:
     def sizes(self, theta: Floats) -> Floats:
         """Return the distances of which nudges are a share, as [point, parameter]."""
         space, d = self.space, theta.shape[1]
-        is_linear = ~space.is_log[space.columns]
-        if not is_linear.any():
+        if not space.has_linear:
             return np.ones(theta.shape)
+        is_linear = ~space.is_log[space.columns]
         sizes = np.where(is_linear, abs(theta) + 1e-3 * space.widths, 1.0)
         in_doubt = is_linear & (sizes > 100 * abs(theta))
         for _ in range(_MOST_SHRINKS):

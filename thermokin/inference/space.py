@@ -94,6 +94,7 @@ class Space:
                 density, tilt, self.lower[i], self.upper[i] = _density(prior, u[i], is_log)
                 self._terms.append(density)
                 self.tilt[i] = tilt and i < len(terms)
+        self.has_linear = not self.is_log[self.columns].all()
         self.is_bounded = bool(np.isfinite([self.lower, self.upper]).any())
         if joint:
             self._terms.append(joint[1](u[len(u) - len(joint[0]) :]))
