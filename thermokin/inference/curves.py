@@ -16,12 +16,12 @@ from ..engine.solver import Accuracy, Solution
 from ..errors import ThermokinError, located, require_count
 from .measurements import Measurement
 from .problem import Problem
-from .result import Fit
+from .result import ENDS, Fit
 from ..model.experiments import Condition, Experiment, experiments
 from ..model.expressions import Expr, Floats, names_in, symbol
 from ..model.formulas import parse_formula
-from ..simulation.deterministic import checked_times
-from ..simulation.simulator import Simulator, cause
+from ..simulation.deterministic import checked_times, report_failures
+from ..simulation.simulator import Simulator
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -130,16 +130,6 @@ def _meanings(problem: Problem, report: Iterable[str] | None) -> list[tuple[str,
     return found
 
 # %% ../../nbs/api/inference/curves.ipynb #310490b9
-def _report_failures(outcome: Floats, labels: Sequence[str]) -> None:
-    failed = np.argwhere(outcome[..., 0] > 0)
-    for draw, condition in failed[:1]:
-        why = f"{cause(outcome[draw, condition])}, in condition {labels[condition]!r}."
-        if len(failed) == outcome[..., 0].size:
-            raise ThermokinError(f"the simulation failed: {why}")
-        count = len(set(failed[:, 0]))
-        warnings.warn(f"{count} draws failed and are left out. In the first, {why}", stacklevel=4)
-
-
 def predict(
     fit: Fit,
     times: ArrayLike,
@@ -157,13 +147,13 @@ def predict(
     names, formulas, references = zip(*_meanings(problem, report), strict=True)
     plans = asked | {c: problem.experiments[c] for c in references if c and c not in asked}
     results, outcome = _solved(fit, [*plans.values()], [grid] * len(plans), formulas, draws, 1e-5)
-    _report_failures(outcome, list(plans))
+    report_failures(outcome, list(plans), has_draws=True, depth=2)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a ratio may be 0 / 0
         for i, reference in enumerate(references):
             if reference:
                 results[..., i] /= results[..., i].take([list(plans).index(reference)], axis=1)
         results = results[:, : len(asked), order]
         quantile = np.nanquantile if np.isnan(results).any() else np.quantile
-        lines = np.concatenate([results[:1], quantile(results[1:], [0.025, 0.975], axis=0)])
+        lines = np.concatenate([results[:1], quantile(results[1:], ENDS, axis=0)])
     coords = {"estimate": ["mode", "lower", "upper"], "condition": list(asked), "time": wanted}
     return xr.DataArray(lines, [*coords.items(), ("species", list(names))], name="prediction")

@@ -32,10 +32,10 @@ if TYPE_CHECKING:
     import plotly.graph_objects as go
     import xarray as xr
 
-_ENDS = [0.025, 0.975]
+ENDS = [0.025, 0.975]
 
 # %% auto #0
-__all__ = ['Fit']
+__all__ = ['ENDS', 'Fit']
 
 # %% ../../nbs/api/inference/result.ipynb #c5ba2487
 @dataclass(frozen=True, eq=False, repr=False)
@@ -158,7 +158,7 @@ class Fit:
         space = self.problem.space
         basis = space.plane.basis
         rmse = np.sqrt(np.einsum("ij,jk,ik->i", basis, self.covariance, basis))
-        lower, upper = np.quantile(self.draws, _ENDS, axis=0)
+        lower, upper = np.quantile(self.draws, ENDS, axis=0)
         if not self.is_sampled:
             ends = space.spread_out(self.mode) + np.outer([-1.96, 1.96], rmse)
             lower, upper = space.natural(
@@ -192,10 +192,10 @@ class Fit:
         at_mode = self.problem.posterior.predictions(self.mode[None])[1][0]
         draws = self._levels(self.thinned(500))[1] if first else np.empty((0, 0))
         found = {
-            n: np.exp([at_mode[i], *np.nanquantile(draws[:, i], _ENDS)]) for n, i in first.items()
+            n: np.exp([at_mode[i], *np.nanquantile(draws[:, i], ENDS)]) for n, i in first.items()
         }
         for name in self.problem.noise_parameters:
-            found[name] = np.array([self.values[name], *np.quantile(self.draws[name], _ENDS)])
+            found[name] = np.array([self.values[name], *np.quantile(self.draws[name], ENDS)])
         return pd.DataFrame(list(found.values()), list(found), ["mode", "lower", "upper"])
 
     def residuals(self) -> pd.DataFrame:
@@ -213,7 +213,7 @@ class Fit:
                     self.problem.network, self.problem.estimated, parse_formula(text)
                 )
             draws = evaluate(expr, dict(self.draws.items()))  # type: ignore[arg-type]
-            rows.append([float(evaluate(expr, dict(self.values))), *np.quantile(draws, _ENDS)])
+            rows.append([float(evaluate(expr, dict(self.values))), *np.quantile(draws, ENDS)])
         return pd.DataFrame(rows, list(formulas), ["mode", "lower", "upper"])
 
     def predict(

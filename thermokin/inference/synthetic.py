@@ -17,7 +17,7 @@ from ..io.tables import DEFAULT_CONDITION
 from ..model.experiments import Condition
 from ..model.expressions import symbol
 from ..model.formulas import parse_formula
-from ..model.network import Network
+from ..model.network import Network, checked_network
 from ..simulation.deterministic import checked_times, simulate
 
 NOISES = ("lognormal", "uniform", "correlated", "normal")
@@ -46,10 +46,12 @@ def synthetic_data(
         )
     times = np.sort(checked_times(times))
     # As formulas, species have the unit in which a Problem reads them.
+    symbols = set(checked_network(net).symbols)
     texts = observables.values() if observables else net.species
-    formulas = [symbol(x) if x in net.symbols else parse_formula(x) for x in texts]
+    formulas = [symbol(x) if x in symbols else parse_formula(x) for x in texts]
+    columns = {formula: i for i, formula in enumerate(dict.fromkeys(formulas))}
     curves = simulate(net, times, conditions or {DEFAULT_CONDITION: {}}, report=formulas)
-    curves = curves.isel(species=[list(dict.fromkeys(formulas)).index(f) for f in formulas])
+    curves = curves.isel(species=[columns[formula] for formula in formulas])
     rng, shape = np.random.default_rng(seed), (replicates, *curves.shape)
     errors = rng.uniform(-(3**0.5), 3**0.5, shape) if noise == "uniform" else rng.normal(size=shape)
     for i in range(1, len(times) if noise == "correlated" else 0):

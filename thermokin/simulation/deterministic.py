@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 MAX_RESULTS = 1_000_000_000
 
 # %% auto #0
-__all__ = ['MAX_RESULTS', 'checked_times', 'checked_draws', 'reported', 'simulate']
+__all__ = ['MAX_RESULTS', 'checked_times', 'checked_draws', 'reported', 'report_failures', 'simulate']
 
 # %% ../../nbs/api/simulation/deterministic.ipynb #0f47c841
 def checked_times(times: ArrayLike) -> Floats:
@@ -80,7 +80,10 @@ def reported(net: Network, report: str | Iterable[Any] | None, amounts: bool) ->
     return outputs
 
 # %% ../../nbs/api/simulation/deterministic.ipynb #ce97d836
-def _judge(outcome: Floats, conditions: Sequence[str], has_draws: bool) -> None:
+def report_failures(
+    outcome: Floats, conditions: Sequence[str], has_draws: bool, depth: int = 1
+) -> None:
+    """Raise an error for a failure, or warn, `depth` calls up, if only some draws failed."""
     failed = np.argwhere(outcome[..., 0] != Status.SOLVED)
     if len(failed):
         draw, condition = failed[0]
@@ -89,7 +92,10 @@ def _judge(outcome: Floats, conditions: Sequence[str], has_draws: bool) -> None:
         if not has_draws or len(failed) == outcome[..., 0].size:
             raise ThermokinError(f"the simulation failed: {message}")
         count = len(set(failed[:, 0]))
-        warnings.warn(f"{count} draws failed and end in NaN. In the first, {message}", stacklevel=3)
+        warnings.warn(
+            f"{count} draws failed and have no result. In the first, {message}",
+            stacklevel=2 + depth,
+        )
 
 
 def simulate(
@@ -146,7 +152,7 @@ def simulate(
         parts = [points[part] for part in shares(len(points), 64)]
         solved = parallel_map(partial(run, accuracy=accuracy), parts, executor=executor)
         results, outcome = map(np.concatenate, zip(*solved, strict=True))
-    _judge(outcome, list(plans), draws is not None)
+    report_failures(outcome, list(plans), draws is not None)
 
     if not np.array_equal(grid, wanted):
         results = results[:, :, order]

@@ -29,7 +29,7 @@ from thermokin.model.expressions import (
     total,
     walk,
 )
-from ..model.network import Network, checked_network, expanded
+from ..model.network import Network, expanded
 from ..model.stoichiometry import Rational
 
 # %% ../../nbs/api/simulation/equations.ipynb #06804fe9
@@ -258,7 +258,6 @@ def _equations(structure: _Structure) -> Equations:
 
 def equations(net: Network) -> Equations:
     """Return the equations of `net`."""
-    checked_network(net)
     formulas = tuple((name, v if v.op != "number" else None) for name, v in net.values.items())
     rules = tuple(net.rules.items()), tuple(net.rate_rules.items())
     key = net.species_details, net.reactions, formulas, rules, net.events, net.unsupported
